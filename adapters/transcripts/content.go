@@ -3,6 +3,7 @@ package transcripts
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -12,12 +13,16 @@ import (
 // maxContentDepth bounds results within results, whose text is copied at each level.
 const maxContentDepth = 16
 
+// foreignCalls are types of part that would pass for text, and hide a call from the guards.
+var foreignCalls = []string{"tool-call", "tool_call", "toolcall", "function_call"}
+
 // content is the body of a message or a result: a string, null, or parts.
 type content struct {
 	present bool
 	texts   []string
 	calls   []call
 	results []result
+	foreign bool // it has a tool call in some other library's form
 }
 
 // A call is a model's request for a tool.
@@ -44,6 +49,7 @@ type part struct {
 	ToolUseID text           `json:"tool_use_id"`
 	Content   jsontext.Value `json:"content"`
 	IsError   flag           `json:"is_error"`
+	ToolUse   kind           `json:"toolUse"` // Amazon Bedrock's
 }
 
 func (c *content) String() string { return strings.Join(c.texts, "\n") }
@@ -79,7 +85,7 @@ func (c *content) readPart(dec *jsontext.Decoder, depth int) error {
 	if err := json.Unmarshal(raw, &p, lenient); err != nil {
 		return errors.New("a part's is_error is neither true nor false") // no other field can fail
 	}
-	switch kind := strings.ToLower(string(p.Type)); kind {
+	switch name := strings.ToLower(string(p.Type)); name {
 	case "text", "input_text", "output_text", "refusal":
 		c.say(string(p.Text + p.Refusal))
 	case "thinking", "redacted_thinking":
@@ -93,8 +99,9 @@ func (c *content) readPart(dec *jsontext.Decoder, depth int) error {
 		c.results = append(c.results, result{id: string(p.ToolUseID), text: body.String(), failed: bool(p.IsError)})
 	case "image", "image_url", "input_image", "input_audio", "document", "file", "input_file":
 		// The digest lets a guard tell a new screenshot from the same one again.
-		c.say(fmt.Sprintf("[%s %s]", kind, newDigest().add(raw)))
+		c.say(fmt.Sprintf("[%s %s]", name, newDigest().add(raw)))
 	default:
+		c.foreign = c.foreign || p.ToolUse != 0 || slices.Contains(foreignCalls, name)
 		raw, err = compact(raw)
 		c.say(string(raw))
 	}

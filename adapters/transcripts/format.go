@@ -3,6 +3,7 @@ package transcripts
 import (
 	"errors"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -10,7 +11,7 @@ type format int
 
 const (
 	unknownFormat  format = iota
-	runsFormat            // each record is a run, or a list of runs
+	runsFormat            // each record is a run
 	messagesFormat        // each record is a message of one run
 	claudeFormat
 	codexFormat
@@ -39,10 +40,12 @@ func (k *kind) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 
 // formatOf says what file a record belongs in, or else why it cannot tell.
 func formatOf(rec record) (format, error) {
-	if first, ok := firstElement(rec); ok {
-		if f := first.format(); f == runsFormat || f == messagesFormat {
-			return runsFormat, nil
-		}
+	switch f := listFormat(rec); f {
+	case messagesFormat:
+		return runsFormat, nil
+	case runsFormat, claudeFormat, codexFormat:
+		return f, nil
+	case unknownFormat:
 	}
 	var s shape
 	var err error
@@ -74,13 +77,18 @@ func (s shape) format() format {
 	return unknownFormat
 }
 
-// firstElement returns the shape of the object that a list starts with.
-func firstElement(rec record) (s shape, ok bool) {
+// listFormat returns the format of the first element, if rec is a list.
+func listFormat(rec record) format {
 	dec := newDecoder(rec.data)
 	if open, err := dec.ReadToken(); err != nil || open.Kind() != '[' {
-		return s, false
+		return unknownFormat
 	}
-	first, err := dec.ReadValue()
-	ok = err == nil && decode(record{data: first}, &s) == nil
-	return s, ok
+	var s shape
+	_ = json.UnmarshalDecode(dec, &s) // a broken one may yet show its format
+	return s.format()
+}
+
+func isContainer(data []byte) bool {
+	first := jsontext.Value(data).Kind()
+	return first == '{' || first == '['
 }

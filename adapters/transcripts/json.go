@@ -2,11 +2,8 @@ package transcripts
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"reflect"
 	"strconv"
@@ -27,6 +24,8 @@ var lenient = json.JoinOptions(
 	json.MatchCaseInsensitiveNames(true),
 )
 
+var errBrokenJSON = errors.New("broken JSON")
+
 // newDecoder reads data in place.
 func newDecoder(data []byte) *jsontext.Decoder {
 	return jsontext.NewDecoder(bytes.NewBuffer(data), lenient)
@@ -43,9 +42,9 @@ func decode[T any](r record, into *T) error {
 func (r record) explain(err error) error {
 	var offset int64
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		offset, err = syntax.ByteOffset, fmt.Errorf("broken JSON: %w", syntax.Err)
+		offset, err = syntax.ByteOffset, fmt.Errorf("%w: %w", errBrokenJSON, syntax.Err)
 		if errors.Is(err, io.ErrUnexpectedEOF) {
-			offset, err = int64(len(r.data)), errors.New("broken JSON: it is cut short")
+			offset, err = int64(len(r.data)), fmt.Errorf("%w: it is cut short", errBrokenJSON)
 		}
 	} else if meaning, ok := errors.AsType[*json.SemanticError](err); ok {
 		offset, err = meaning.ByteOffset, meaning.Err
@@ -96,20 +95,6 @@ func quote(s string) string { return strconv.Quote(schemas.Clip(s, 80)) }
 func compact(data []byte) ([]byte, error) {
 	return jsontext.AppendFormat(nil, data, lenient)
 }
-
-// A digest identifies JSON values whatever their layout.
-type digest struct{ sum hash.Hash }
-
-func newDigest() digest { return digest{sha256.New()} }
-
-// add takes a value that has been decoded, and so is valid.
-func (d digest) add(value []byte) digest {
-	value, _ = compact(value)
-	d.sum.Write(value)
-	return d
-}
-
-func (d digest) String() string { return hex.EncodeToString(d.sum.Sum(nil)[:12]) }
 
 // each calls element for each element of the list that dec is at. Null is an
 // empty list.
@@ -179,15 +164,20 @@ func (f *flag) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	return nil
 }
 
-// A moment is an RFC 3339 time. Any other value is an unknown time: it would
+// A moment is an ISO 8601 time with a zone. Any other value is an unknown time: it would
 // take a guess at its zone or unit, and the run is worth having without it.
 type moment struct{ time time.Time }
 
 func (m *moment) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	var t text
 	err := t.UnmarshalJSONFrom(dec)
-	parsed, _ := time.Parse(time.RFC3339, strings.Replace(string(t), " ", "T", 1))
-	m.time = parsed.UTC()
+	m.time = time.Time{}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if parsed, err := time.Parse(layout, strings.Replace(string(t), " ", "T", 1)); err == nil {
+			m.time = parsed.UTC()
+			break
+		}
+	}
 	return err
 }
 

@@ -123,6 +123,9 @@ func hasMark(s string, marks ...string) bool {
 
 // reply adds an assistant's message to the turn that it is, or is a piece of.
 func (b *builder) reply(t *turn, at time.Time, m *message) error {
+	if m.Content.foreign {
+		return errors.New(`a tool call is in neither OpenAI's form ("tool_calls") nor Anthropic's ("tool_use")`)
+	}
 	calls := m.Content.calls
 	for i, c := range m.ToolCalls {
 		f := cmp.Or(c.Function, c.Custom)

@@ -19,7 +19,7 @@ const (
 )
 
 // ErrNotLog is in the error for a file that holds no run at all: it is empty,
-// or is in no known format. A broken log of a known format does not give it.
+// or is in no known format. Broken JSON, which may be a damaged log, does not give it.
 var ErrNotLog = errors.New("not an agent log")
 
 var errTooLong = fmt.Errorf("the run is over the limit of %d messages and calls", maxEntries)
@@ -67,8 +67,9 @@ type file struct {
 	maxBytes int
 	yield    func(*Transcript, error) bool
 
-	format format
-	strays []error // why each record so far did not show the format
+	opensJSON bool // the first record starts as an object or a list does
+	format    format
+	strays    []error // why each record so far did not show the format
 
 	log       sessionLog // nil if each record is a run
 	firstLine int
@@ -94,6 +95,7 @@ func (f *file) add(rec record) bool {
 	if f.format == unknownFormat {
 		var err error
 		if f.format, err = formatOf(rec); err != nil {
+			f.opensJSON = f.opensJSON || len(f.strays) == 0 && isContainer(rec.data)
 			if f.strays = append(f.strays, err); len(f.strays) > maxStrays {
 				f.finish()
 				return false
@@ -104,8 +106,30 @@ func (f *file) add(rec record) bool {
 			return false
 		}
 	}
+	if listFormat(rec) == f.format {
+		return f.addList(rec)
+	}
+	return f.addOne(rec)
+}
+
+// addList takes records that were gathered in a list instead of on lines.
+func (f *file) addList(rec record) bool {
+	if err := decode(rec, new(kind)); err != nil {
+		return f.fail(err) && f.log == nil
+	}
+	dec := newDecoder(rec.data)
+	_, _ = dec.ReadToken()
+	for element := range rec.values(dec) { // no error: the list is valid
+		if !f.addOne(element) {
+			return false
+		}
+	}
+	return true
+}
+
+func (f *file) addOne(rec record) bool {
 	if f.log == nil {
-		return f.addRuns(rec)
+		return f.addRun(rec)
 	}
 	if f.size += len(rec.data); f.size > f.maxBytes {
 		f.fail(&lineError{rec.line, tooLarge("run", f.maxBytes)})
@@ -141,27 +165,6 @@ func (f *file) begin(line int) bool {
 	return true
 }
 
-// addRuns takes a run, or a list of them.
-func (f *file) addRuns(rec record) bool {
-	if first, ok := firstElement(rec); !ok || first.format() != runsFormat {
-		return f.addRun(rec)
-	}
-	dec := newDecoder(rec.data)
-	_, _ = dec.ReadToken() // the bracket that firstElement saw
-	for element, err := range rec.values(dec) {
-		if err != nil {
-			return f.fail(err)
-		}
-		if !f.addRun(element) {
-			return false
-		}
-	}
-	if err := decode(rec, new(kind)); err != nil { // text after the list
-		return f.fail(err)
-	}
-	return true
-}
-
 // addRun refuses a different run under an id in use, which an import would
 // otherwise skip as already done.
 func (f *file) addRun(rec record) bool {
@@ -192,11 +195,12 @@ func fingerprint(run *Transcript) uint64 {
 
 func (f *file) finish() {
 	switch {
+	case f.format == unknownFormat && len(f.strays) == 0:
+		f.fail(&lineError{1, fmt.Errorf("%w: the file is empty", ErrNotLog)})
+	case f.format == unknownFormat && f.opensJSON && errors.Is(f.strays[0], errBrokenJSON):
+		f.fail(f.strays[0]) // it may be a damaged log
 	case f.format == unknownFormat:
-		why := &lineError{1, errors.New("the file is empty")}
-		if len(f.strays) > 0 {
-			why, _ = errors.AsType[*lineError](f.strays[0])
-		}
+		why, _ := errors.AsType[*lineError](f.strays[0])
 		f.fail(&lineError{why.line, fmt.Errorf("%w: %w", ErrNotLog, why.cause)})
 	case f.log != nil:
 		runs := f.log.transcripts()
