@@ -76,6 +76,9 @@ var Effects = []Effect{Read, Idempotent, Write, Irreversible}
 // Repeatable reports whether a step may run again when its outcome is unknown.
 func (e Effect) Repeatable() bool { return e == Read || e == Idempotent }
 
+// StepOption lets an Effect be passed as an option of a step.
+func (Effect) StepOption() {}
+
 // StricterEffect returns the stricter of two declarations, or Write if both are empty.
 func StricterEffect(a, b Effect) Effect {
 	if i := max(slices.Index(Effects, a), slices.Index(Effects, b)); i >= 0 {
@@ -98,10 +101,11 @@ const (
 	KindProgress  Kind = "progress"   // the agent's own measure of progress
 	KindPlan      Kind = "plan"       // what the agent says remains to do
 	KindDoneCheck Kind = "done_check" // a check of a claim to have finished
+	KindAbort     Kind = "abort"      // a call of the abort tool
 )
 
 // Kinds lists every kind.
-var Kinds = []Kind{KindModel, KindTool, KindChild, KindValue, KindSleep, KindMessage, KindProgress, KindPlan, KindDoneCheck}
+var Kinds = []Kind{KindModel, KindTool, KindChild, KindValue, KindSleep, KindMessage, KindProgress, KindPlan, KindDoneCheck, KindAbort}
 
 // IsCall reports whether the kind counts against the step limit.
 func (k Kind) IsCall() bool { return k == KindModel || k == KindTool }
@@ -119,6 +123,7 @@ const (
 	GuardFanOut     Guard = "fan_out"
 	GuardSwitch     Guard = "switch"
 	GuardDoneCheck  Guard = "done_check"
+	GuardRetry      Guard = "retry"
 )
 
 // Mode says what a guard does when it would stop a run.

@@ -1,0 +1,74 @@
+package schemas
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// jsonOptions are how every type of this package meets JSON.
+var jsonOptions = json.JoinOptions(
+	json.Deterministic(true),
+	jsontext.AllowInvalidUTF8(true),
+	jsontext.AllowDuplicateNames(true), // saves the check; a payload may have them too
+	json.WithMarshalers(json.MarshalToFunc(func(enc *jsontext.Encoder, d time.Duration) error {
+		return enc.WriteToken(jsontext.String(FormatDuration(d)))
+	})),
+	json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.Decoder, d *time.Duration) error {
+		value, err := dec.ReadValue()
+		if err == nil {
+			*d, err = ParseDuration(strings.Trim(string(value), `"`))
+		}
+		return err
+	})),
+)
+
+// Marshal encodes v, which may hold types of this package, on one line.
+func Marshal[T any](v T) ([]byte, error) { return json.Marshal(&v, jsonOptions) }
+
+// Unmarshal is the inverse of Marshal. It skips fields that it does not know.
+func Unmarshal[T any](data []byte, v *T) error { return json.Unmarshal(data, v, jsonOptions) }
+
+const typePrefix = `{"type":"`
+
+// AppendEvent appends e as a JSON object whose first field is its type.
+func AppendEvent(dst []byte, e Event) ([]byte, error) {
+	fields, err := json.Marshal(e, jsonOptions)
+	if err != nil {
+		return dst, fmt.Errorf("encode %s: %w", TypeOf(e), err)
+	}
+	dst = append(append(append(dst, typePrefix...), TypeOf(e)...), '"')
+	if len(fields) > len("{}") {
+		dst = append(dst, ',')
+	}
+	return append(dst, fields[1:]...), nil
+}
+
+// DecodeEvent decodes a JSON object as an event of the named type.
+func DecodeEvent(typeName string, data []byte) (Event, error) {
+	prototype, ok := eventTypes[typeName]
+	if !ok {
+		return nil, fmt.Errorf("unknown event type %q", Clip(typeName, 64))
+	}
+	e := reflect.New(reflect.TypeOf(prototype).Elem()).Interface().(Event)
+	if err := json.Unmarshal(data, e, jsonOptions); err != nil {
+		return nil, fmt.Errorf("decode %s: %w", typeName, err)
+	}
+	return e, nil
+}
+
+// Clip shortens text to about size bytes, and makes it valid UTF-8.
+func Clip(text string, size int) string {
+	if len(text) > size {
+		for back := 0; back < utf8.UTFMax && size > 0 && !utf8.RuneStart(text[size]); back++ {
+			size--
+		}
+		text = text[:size] + "…"
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}

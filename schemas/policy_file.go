@@ -1,0 +1,195 @@
+package schemas
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Limits of a policy file. The YAML parser's time grows faster than its input
+// with nesting, so open brackets are counted first.
+const (
+	MaxPolicyFile     = 256 << 10
+	maxPolicyBrackets = 4 * maxTools
+)
+
+// ParsePolicy reads a policy from YAML or JSON. Keys and codes may be in any
+// letter case; tool names are exact. An error names the line.
+func ParsePolicy(data []byte) (Policy, error) {
+	var p Policy
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		return p, err
+	}
+	if len(data) > MaxPolicyFile || strings.Count(text, "[")+strings.Count(text, "{") > maxPolicyBrackets {
+		return p, fmt.Errorf("a policy may have at most %d bytes and %d opening brackets", MaxPolicyFile, maxPolicyBrackets)
+	}
+	file, err := parser.ParseBytes([]byte(strings.ReplaceAll(text, "\r\n", "\n")), 0)
+	if err != nil {
+		if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
+			return p, fmt.Errorf("line %d: %s", syntax.GetToken().Position.Line, syntax.GetMessage())
+		}
+		return p, err
+	}
+	var bodies []ast.Node
+	for _, doc := range file.Docs {
+		if doc.Body != nil {
+			bodies = append(bodies, doc.Body)
+		}
+	}
+	if len(bodies) != 1 {
+		return p, fmt.Errorf("it holds %d YAML documents, and a policy is exactly one", len(bodies))
+	}
+	if err := (policyReader{}).read(bodies[0], reflect.ValueOf(&p).Elem(), "policy"); err != nil {
+		return Policy{}, err
+	}
+	_, err = p.Resolve()
+	return p, err
+}
+
+// policyReader fills a Go value from YAML nodes. It holds the anchors seen so far.
+type policyReader map[string]ast.Node
+
+func nodeError(n ast.Node, key string, err error) error {
+	return fmt.Errorf("line %d: %s: %w", n.GetToken().Position.Line, key, err)
+}
+
+func (anchors policyReader) read(n ast.Node, v reflect.Value, key string) error {
+	switch n := n.(type) {
+	case *ast.AnchorNode:
+		err := anchors.read(n.Value, v, key)
+		anchors[n.Name.GetToken().Value] = n.Value
+		return err
+	case *ast.AliasNode:
+		if target, ok := anchors[n.Value.GetToken().Value]; ok && target.Type() != ast.AliasType {
+			return anchors.read(target, v, key)
+		}
+		return nodeError(n, key, errors.New("the alias has no anchor before it"))
+	case *ast.NullNode:
+		if v.Kind() == reflect.Struct || v.Kind() == reflect.Map || v.Kind() == reflect.Slice {
+			return nil
+		}
+		return nodeError(n, key, errors.New("it has no value"))
+	}
+	switch v.Kind() {
+	case reflect.Struct, reflect.Map:
+		return anchors.readMapping(n, v, key)
+	case reflect.Slice:
+		items := []ast.Node{n} // one item needs no brackets
+		if list, ok := n.(*ast.SequenceNode); ok {
+			items = list.Values
+		}
+		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+		for i, item := range items {
+			if err := anchors.read(item, v.Index(i), key); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if _, ok := n.(ast.ScalarNode); !ok || n.Type() == ast.LiteralType {
+		return nodeError(n, key, errors.New("it takes one plain value"))
+	}
+	if err := readScalar(n.GetToken().Value, v, key); err != nil {
+		return nodeError(n, key, err)
+	}
+	return nil
+}
+
+func (anchors policyReader) readMapping(n ast.Node, v reflect.Value, key string) error {
+	mapping, ok := n.(ast.MapNode)
+	if !ok {
+		return nodeError(n, key, errors.New("it takes keys with values, such as steps: 25"))
+	}
+	if v.Kind() == reflect.Map {
+		v.Set(reflect.MakeMap(v.Type()))
+	}
+	seen := map[string]bool{}
+	for pair := mapping.MapRange(); pair.Next(); {
+		name := pair.Key().GetToken().Value
+		if v.Kind() == reflect.Map {
+			item := reflect.New(v.Type().Elem()).Elem()
+			if err := anchors.read(pair.Value(), item, strconv.Quote(name)); err != nil {
+				return err
+			}
+			v.SetMapIndex(reflect.ValueOf(name), item)
+			continue
+		}
+		field, name, err := fieldByKey(v, name)
+		if err == nil && seen[name] {
+			err = fmt.Errorf("%s is set twice", name)
+		}
+		if err != nil {
+			return nodeError(pair.Key(), key, err)
+		}
+		seen[name] = true
+		if err := anchors.read(pair.Value(), field, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func fieldByKey(v reflect.Value, key string) (reflect.Value, string, error) {
+	var names []string
+	fields := map[string][]int{}
+	for _, f := range reflect.VisibleFields(v.Type()) {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
+			names, fields[name] = append(names, name), f.Index
+		}
+	}
+	name, err := ParseCode("key", key, names)
+	return v.FieldByIndex(fields[name]), name, err
+}
+
+func readScalar(text string, v reflect.Value, key string) (err error) {
+	switch p := v.Addr().Interface().(type) {
+	case *Count:
+		*p, err = ParseCount(text)
+	case *Money:
+		*p, err = ParseMoney(text)
+	case *time.Duration:
+		*p, err = ParseDuration(text)
+	case *Mode:
+		*p, err = ParseCode("mode", text, Modes)
+	case *Effect:
+		*p, err = ParseCode("effect", text, Effects)
+	case *Gate:
+		*p, err = ParseCode("value", text, Gates)
+	case *Guard:
+		*p = Guard(strings.ToLower(text))
+	case *bool:
+		text, err = ParseCode("value", text, []string{"true", "false", "yes", "no"})
+		*p = text == "true" || text == "yes"
+	case *int:
+		if *p, err = strconv.Atoi(text); err != nil {
+			err = fmt.Errorf("%q is not a whole number", text)
+		}
+	case *float64:
+		if *p, err = strconv.ParseFloat(text, 64); err != nil {
+			err = fmt.Errorf("%q is not a number", text)
+		}
+	case *string:
+		*p = text
+		switch key {
+		case "preset":
+			*p, err = ParseCode("preset", text, Presets())
+		case "when", "approve_when":
+			_, err = ParseCondition(text)
+		}
+	}
+	if err == nil && v.Kind() == reflect.Int64 && v.IsZero() {
+		// Zero would read as "not set", and silently give the default.
+		err = errors.New("it must be above zero; leave it out for the default")
+	}
+	return err
+}
