@@ -1,0 +1,254 @@
+package journal
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+// Files in a journal's directory.
+const (
+	lockFile    = "lock"    // held by the process that runs the server
+	secretFile  = "secret"  // the server's token
+	addressFile = "address" // where the server listens
+	markFile    = "mark"    // the last sequence number known to have been stored
+	storeFolder = "store"
+)
+
+const (
+	// ownerTimeout is how long Open waits for the process that holds the lock to answer.
+	ownerTimeout = 10 * time.Second
+	markEvery    = 100 * time.Millisecond
+)
+
+// embedded dials a journal's directory. Each time the client connects or
+// reconnects, it takes the lock and starts the server if it can, and otherwise
+// connects to the process that did. So when the owner goes, another takes over.
+type embedded struct {
+	dir     string
+	options Options
+	lock    *flock.Flock
+	problem lastError
+
+	mu      sync.Mutex
+	server  *server.Server
+	fatal   error // why the server could not start
+	closed  bool
+	stop    chan struct{}
+	marking sync.WaitGroup
+}
+
+func (e *embedded) path(name string) string { return filepath.Join(e.dir, name) }
+
+func connectEmbedded(dir string, o Options, common []nats.Option) (*nats.Conn, *embedded, error) {
+	e := &embedded{dir: dir, options: o, lock: flock.New(filepath.Join(dir, lockFile)), stop: make(chan struct{})}
+	if _, err := os.Stat(e.path(lockFile)); o.MustExist && errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, ErrNoJournal
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, nil, err
+	}
+	common = append(common, nats.InProcessServer(e), nats.ReconnectWait(20*time.Millisecond), nats.ReconnectJitter(10*time.Millisecond, 0),
+		nats.TokenHandler(func() string {
+			secret, _ := os.ReadFile(e.path(secretFile)) // a wrong token is reported by the server
+			return string(secret)
+		}))
+	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		nc, err := nats.Connect("", common...)
+		if err == nil {
+			return nc, e, nil
+		}
+		if fatal := e.failure(); fatal != nil || time.Since(began) > min(ownerTimeout, o.Timeout) {
+			e.close()
+			if fatal != nil {
+				return nil, nil, fatal
+			}
+			return nil, nil, fmt.Errorf("another process holds the lock but does not answer; it may be frozen: %w", err)
+		}
+	}
+}
+
+// InProcessConn implements nats.InProcessConnProvider.
+func (e *embedded) InProcessConn() (net.Conn, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return nil, ErrClosed
+	}
+	if e.server == nil {
+		var owner bool
+		if owner, e.fatal = e.lock.TryLock(); owner {
+			if e.fatal = e.start(); e.fatal != nil {
+				_ = e.lock.Unlock()
+			}
+		}
+		if e.fatal != nil {
+			return nil, e.fatal
+		}
+	}
+	if e.server != nil {
+		return e.server.InProcessConn()
+	}
+	address, err := os.ReadFile(e.path(addressFile))
+	if err != nil {
+		return nil, err
+	}
+	return net.DialTimeout("tcp", strings.TrimPrefix(string(address), "nats://"), time.Second)
+}
+
+func (e *embedded) start() error {
+	secret := rand.Text()
+	if kept, err := os.ReadFile(e.path(secretFile)); err == nil && len(kept) >= len(secret) {
+		secret = string(kept)
+	}
+	if err := errors.Join(os.RemoveAll(e.path(addressFile)), e.write(secretFile, secret), os.MkdirAll(e.path(storeFolder), 0o700)); err != nil {
+		return err
+	}
+	s, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, DontListen: e.options.NoListen, Authorization: secret,
+		JetStream: true, StoreDir: e.path(storeFolder), SyncAlways: true, JetStreamMaxStore: e.options.MaxStore,
+		NoSigs: true, DisableJetStreamBanner: true,
+	})
+	if err != nil {
+		return err
+	}
+	s.SetLogger(&e.problem, false, false)
+	s.Start()
+	if !s.JetStreamEnabled() || !s.ReadyForConnections(ownerTimeout) {
+		err = fmt.Errorf("the embedded server did not start: %s", e.problem.String())
+	} else if err = e.checkMark(s); err == nil && !e.options.NoListen {
+		err = e.write(addressFile, s.ClientURL())
+	}
+	if err != nil {
+		s.Shutdown()
+		s.WaitForShutdown()
+		return err
+	}
+	e.server = s
+	e.marking.Go(func() { e.keepMark(s) })
+	return nil
+}
+
+// write replaces a file at once, so that no reader sees half of it.
+func (e *embedded) write(name, text string) error {
+	if err := os.WriteFile(e.path(name+".new"), []byte(text), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(e.path(name+".new"), e.path(name))
+}
+
+func streamState(s *server.Server) (state server.StreamState) {
+	account, err := s.JszAccount(&server.JSzOptions{Account: server.DEFAULT_GLOBAL_ACCOUNT, Streams: true})
+	if err != nil {
+		return state
+	}
+	for _, stream := range account.Streams {
+		if stream.Name == Stream {
+			state = stream.State
+		}
+	}
+	return state
+}
+
+// checkMark refuses a store that has lost its tail, which no chain of checksums can see.
+func (e *embedded) checkMark(s *server.Server) error {
+	text, err := os.ReadFile(e.path(markFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// An empty mark, as a power cut can leave it, claims nothing.
+	mark, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+	state := streamState(s)
+	if lost := state.Lost != nil && len(state.Lost.Msgs) > 0 && state.Lost.Msgs[0] <= mark; lost || state.LastSeq < mark {
+		// Starting has repaired the store, so only the mark can refuse it next time.
+		return errors.Join(e.write(markFile, strconv.FormatUint(max(mark, state.LastSeq+1), 10)), fmt.Errorf(
+			"%w: it had stored messages up to number %d, and some are gone, so steps that ran may look as if they had not. "+
+				"Restore the directory from a backup, or delete %s to accept the loss and then run reins verify",
+			ErrLostTail, mark, e.path(markFile)))
+	}
+	return nil
+}
+
+func (e *embedded) keepMark(s *server.Server) {
+	ticker := time.NewTicker(markEvery)
+	defer ticker.Stop()
+	var mark uint64
+	for stopping := false; !stopping; {
+		select {
+		case <-ticker.C:
+		case <-e.stop:
+			stopping = true
+		}
+		if last := streamState(s).LastSeq; last > mark && e.write(markFile, strconv.FormatUint(last, 10)) == nil {
+			mark = last
+		}
+	}
+}
+
+func (e *embedded) failure() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.fatal
+}
+
+// diagnose returns why this process's server cannot store anything, or nil.
+// After a failed write, as on a full disk, JetStream does not answer at all.
+func (e *embedded) diagnose() error {
+	e.mu.Lock()
+	s, fatal := e.server, e.fatal
+	e.mu.Unlock()
+	if s == nil {
+		return fatal
+	}
+	if health := s.Healthz(&server.HealthzOptions{}); health.Error != "" {
+		return fmt.Errorf("the store has failed, and needs a restart once the cause is gone: %s (%s)", health.Error, e.problem.String())
+	}
+	return nil
+}
+
+func (e *embedded) close() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.closed = true
+	close(e.stop)
+	e.marking.Wait()
+	if e.server != nil {
+		_ = os.Remove(e.path(addressFile)) // the next owner removes it too
+		e.server.Shutdown()
+		e.server.WaitForShutdown()
+	}
+	_ = e.lock.Close() // the system frees it at exit in any case
+}
+
+// lastError is a server.Logger that keeps the latest error. It also keeps a
+// fatal one from ending the process.
+type lastError struct{ text atomic.Pointer[string] }
+
+func (l *lastError) String() string {
+	if text := l.text.Load(); text != nil {
+		return *text
+	}
+	return "no error was logged"
+}
+
+func (l *lastError) Errorf(format string, v ...any) { l.text.Store(new(fmt.Sprintf(format, v...))) }
+func (l *lastError) Fatalf(format string, v ...any) { l.Errorf(format, v...) }
+func (*lastError) Noticef(string, ...any)           {}
+func (*lastError) Warnf(string, ...any)             {}
+func (*lastError) Debugf(string, ...any)            {}
+func (*lastError) Tracef(string, ...any)            {}

@@ -1,0 +1,130 @@
+package journal
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/reins/reins/replay"
+	"github.com/reins/reins/schemas"
+)
+
+// Packed is a payload that is ready to go into a commit.
+type Packed struct {
+	payload schemas.Payload
+	pieces  []schemas.Piece
+}
+
+// Pack prepares one line of JSON for a tree. If the pieces that the tree lacks
+// are too many for one commit, it stores the first of them now.
+func Pack(w *TreeWriter, data []byte) (Packed, error) {
+	var p Packed
+	if len(data) == 0 {
+		return p, nil
+	}
+	p.payload, p.pieces = schemas.Pack(data)
+	for len(data) > packedSize {
+		var left int
+		err := w.View(func(t *replay.Tree) {
+			for _, piece := range p.pieces {
+				if t.Pieces[piece.Digest] == nil {
+					left += schemas.EventSize(&piece)
+				}
+			}
+		})
+		if err != nil || left <= packedSize {
+			return p, err
+		}
+		var stored int
+		err = w.Commit(func(tx *TreeTx) error {
+			if tx.State.Removed != nil {
+				return fmt.Errorf("run %q has been removed", tx.State.ID)
+			}
+			for stored = 0; stored < len(p.pieces) && (stored == 0 || !tx.Full()); stored++ {
+				addPiece(tx, p.pieces[stored])
+			}
+			return nil
+		})
+		if err != nil {
+			return p, err
+		}
+		p.pieces = p.pieces[stored:]
+	}
+	return p, nil
+}
+
+// Add puts the pieces that the tree lacks into the commit, and returns the payload for an event.
+func (p Packed) Add(tx *TreeTx) schemas.Payload {
+	for _, piece := range p.pieces {
+		addPiece(tx, piece)
+	}
+	return p.payload
+}
+
+func addPiece(tx *TreeTx, piece schemas.Piece) {
+	if tx.State.Pieces[piece.Digest] == nil {
+		tx.Add(new(piece))
+	}
+}
+
+// Fetch returns the JSON of one of a tree's payloads, from memory or from the log.
+func Fetch(ctx context.Context, w *TreeWriter, p schemas.Payload) ([]byte, error) {
+	return NewFetcher(w).Fetch(ctx, p)
+}
+
+// Fetcher reads payloads, and keeps the commits that it read for the next one.
+type Fetcher struct {
+	writer  *TreeWriter
+	commits map[uint64][]byte
+	lines   map[uint64][][]byte
+}
+
+// NewFetcher returns a Fetcher for one goroutine.
+func NewFetcher(w *TreeWriter) *Fetcher { return &Fetcher{writer: w} }
+
+// readAhead is how much of the log one read for a payload brings along.
+const readAhead = 4 << 20
+
+// Fetch is like the function Fetch.
+func (f *Fetcher) Fetch(ctx context.Context, p schemas.Payload) ([]byte, error) {
+	if p.Root == "" {
+		return f.line(ctx, p)
+	}
+	return schemas.Unpack(p, func(digest string) ([]byte, error) {
+		var piece schemas.Payload
+		err := f.writer.View(func(t *replay.Tree) {
+			if found := t.Pieces[digest]; found != nil {
+				piece = *found
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		return f.line(ctx, piece)
+	})
+}
+
+func (f *Fetcher) line(ctx context.Context, p schemas.Payload) ([]byte, error) {
+	if p.Data != nil || p.Line == 0 {
+		return p.Data, nil
+	}
+	if f.commits[p.Seq] == nil {
+		if f.commits == nil {
+			f.commits, f.lines = map[uint64][]byte{}, map[uint64][][]byte{}
+		}
+		size := 0
+		err := f.writer.store.Read(ctx, Stream, f.writer.subject, p.Seq-1, func(m Message) bool {
+			f.commits[m.Seq], size = m.Data, size+len(m.Data)
+			return size < readAhead && len(f.commits)%256 != 0
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if f.lines[p.Seq] == nil {
+		f.lines[p.Seq] = schemas.PayloadLines(f.commits[p.Seq])
+	}
+	if lines := f.lines[p.Seq]; p.Line <= len(lines) && len(lines[p.Line-1]) == p.Size {
+		return lines[p.Line-1], nil
+	}
+	return nil, fmt.Errorf("the log of %s has lost the payload at stream sequence %d", f.writer.log.Name, p.Seq)
+}

@@ -1,0 +1,245 @@
+package journal
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Message is one stored message.
+type Message struct {
+	Subject string
+	Header  nats.Header
+	Data    []byte
+	Seq     uint64
+	Pending uint64 // matching messages that stood after it when it was sent
+}
+
+// LastSeq returns the sequence number of the last message that matches filter, or zero.
+func (s *Store) LastSeq(ctx context.Context, stream, filter string) (seq uint64, err error) {
+	err = s.Retry(ctx, func(ctx context.Context) (err error) {
+		if s.Confined != "" {
+			seq, err = s.lastOnAnyReplica(ctx, stream, filter)
+		} else {
+			seq, err = s.lastOnLeader(ctx, stream, filter)
+		}
+		return err
+	})
+	return seq, err
+}
+
+func (s *Store) lastOnLeader(ctx context.Context, stream, filter string) (uint64, error) {
+	request, err := json.Marshal(map[string]string{"last_by_subj": filter})
+	if err != nil {
+		return 0, err
+	}
+	reply, err := s.Conn.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+stream, request)
+	if err != nil {
+		return 0, err
+	}
+	var got struct {
+		Message struct {
+			Seq uint64 `json:"seq"`
+		} `json:"message"`
+		Error *jetstream.APIError `json:"error"`
+	}
+	if err := json.Unmarshal(reply.Data, &got); err != nil {
+		return 0, err
+	}
+	if got.Error != nil && got.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound {
+		return 0, got.Error
+	}
+	return got.Message.Seq, nil
+}
+
+// lastOnAnyReplica uses the one form of get that permissions can confine to a
+// subject. On a cluster its answer may lag.
+func (s *Store) lastOnAnyReplica(ctx context.Context, stream, subject string) (uint64, error) {
+	reply, err := s.Conn.RequestWithContext(ctx, "$JS.API.DIRECT.GET."+stream+"."+subject, nil)
+	if err != nil || reply.Header.Get("Status") == "404" {
+		return 0, err
+	}
+	return strconv.ParseUint(reply.Header.Get(jetstream.SequenceHeader), 10, 64)
+}
+
+// Read yields, in order, the messages that match filter and stand after a
+// sequence number, up to the last one at the time of the call, or until yield
+// returns false.
+func (s *Store) Read(ctx context.Context, stream, filter string, after uint64, yield func(Message) bool) error {
+	last, err := s.LastSeq(ctx, stream, filter)
+	if err != nil || last <= after {
+		return err
+	}
+	select {
+	case s.readers <- struct{}{}:
+		defer func() { <-s.readers }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	q := Query{Stream: stream, Filters: []string{filter}, After: after}
+	return s.consume(ctx, q, requestTimeout, func(m Message) bool {
+		// Where messages replace each other, one may have moved past last meanwhile.
+		return yield(m) && (m.Seq < last || (stream != Stream && m.Pending > 0))
+	})
+}
+
+// Query selects messages to follow.
+type Query struct {
+	Stream  string
+	Filters []string
+	After   uint64
+}
+
+// Follow yields matching messages in order, as they come, until yield returns
+// false or ctx ends. It fails only if the server stays away past the time-out.
+func (s *Store) Follow(ctx context.Context, q Query, yield func(Message) bool) error {
+	return s.consume(ctx, q, 0, yield)
+}
+
+// consume reads through a short-lived consumer, and makes a new one from the
+// last message after any gap or silence. patience bounds the wait for a message.
+func (s *Store) consume(ctx context.Context, q Query, patience time.Duration, yield func(Message) bool) error {
+	began := time.Now()
+	for tries := 1; ; tries++ {
+		var consumer jetstream.Consumer
+		err := s.Retry(ctx, func(ctx context.Context) (err error) {
+			consumer, err = s.JS.CreateConsumer(ctx, q.Stream, consumerConfig(q))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		from := q.After
+		err = drain(ctx, consumer, patience, func(m Message) bool {
+			q.After = m.Seq
+			return yield(m)
+		})
+		// No reply is awaited: the server also deletes an idle consumer by itself.
+		_ = s.Conn.Publish("$JS.API.CONSUMER.DELETE."+q.Stream+"."+consumer.CachedInfo().Name, nil)
+		if err == nil {
+			return nil
+		}
+		if q.After > from || patience == 0 {
+			began, tries = time.Now(), 1
+		}
+		if err := s.backOff(ctx, began, tries, err); err != nil {
+			return err
+		}
+	}
+}
+
+func consumerConfig(q Query) jetstream.ConsumerConfig {
+	c := jetstream.ConsumerConfig{
+		Name: "reins-" + rand.Text(), AckPolicy: jetstream.AckNonePolicy,
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: q.After + 1,
+		MemoryStorage: true, Replicas: 1, InactiveThreshold: 10 * time.Second,
+	}
+	if len(q.Filters) == 1 { // this form puts the filter in the request's subject, where permissions see it
+		c.FilterSubject = q.Filters[0]
+	} else {
+		c.FilterSubjects = q.Filters
+	}
+	return c
+}
+
+// The server drops a client that lets more than 64 MB pile up.
+const pullMessages, pullBytes = 1024, 8 << 20
+
+func drain(ctx context.Context, consumer jetstream.Consumer, patience time.Duration, yield func(Message) bool) error {
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(pullMessages, pullBytes),
+		jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second))
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(ctx, messages.Stop)()
+	silence := time.AfterFunc(time.Hour, messages.Stop)
+	defer silence.Stop()
+	for delivered := uint64(1); ; delivered++ {
+		if patience > 0 {
+			silence.Reset(patience)
+		}
+		msg, err := messages.Next()
+		if silence.Stop(); err != nil {
+			return err
+		}
+		meta, err := msg.Metadata()
+		if err != nil {
+			return err
+		}
+		if meta.Sequence.Consumer != delivered {
+			return errors.New("a delivery was lost")
+		}
+		if !yield(Message{msg.Subject(), msg.Headers(), msg.Data(), meta.Sequence.Stream, meta.NumPending}) {
+			return nil
+		}
+	}
+}
+
+// Subjects returns, sorted, the subjects of the journal that match filter.
+func (s *Store) Subjects(ctx context.Context, filter string) (subjects []string, err error) {
+	err = s.WithStream(ctx, Stream, func(ctx context.Context, stream jetstream.Stream) error {
+		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
+		if err == nil {
+			subjects = slices.Sorted(maps.Keys(info.State.Subjects))
+		}
+		return err
+	})
+	return subjects, err
+}
+
+// WithStream retries a request to the named stream.
+func (s *Store) WithStream(ctx context.Context, name string, request func(context.Context, jetstream.Stream) error) error {
+	if s.Confined != "" {
+		return fmt.Errorf("this needs credentials for the whole journal, and these are confined to the tenant %q", s.Confined)
+	}
+	return s.Retry(ctx, func(ctx context.Context) error {
+		stream, err := s.JS.Stream(ctx, name)
+		if err != nil {
+			return err
+		}
+		return request(ctx, stream)
+	})
+}
+
+// Purge deletes a subject's messages before seq, or all of them if seq is zero.
+func (s *Store) Purge(ctx context.Context, stream, subject string, seq uint64) error {
+	return s.WithStream(ctx, stream, func(ctx context.Context, stream jetstream.Stream) error {
+		return stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(seq))
+	})
+}
+
+// Shred is Purge for secrets: the server overwrites each message on disk.
+func (s *Store) Shred(ctx context.Context, stream, filter string, before uint64) error {
+	var seqs []uint64
+	err := s.Read(ctx, stream, filter, 0, func(m Message) bool {
+		if before == 0 || m.Seq < before {
+			seqs = append(seqs, m.Seq)
+		}
+		return true
+	})
+	for _, seq := range seqs {
+		if err != nil {
+			break
+		}
+		err = s.WithStream(ctx, stream, func(ctx context.Context, stream jetstream.Stream) error {
+			err := stream.SecureDeleteMsg(ctx, seq)
+			if err != nil {
+				if _, again := stream.GetMsg(ctx, seq); errors.Is(again, jetstream.ErrMsgNotFound) {
+					return nil
+				}
+			}
+			return err
+		})
+	}
+	return err
+}

@@ -1,0 +1,141 @@
+package journal
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/reins/reins/replay"
+	"github.com/reins/reins/schemas"
+)
+
+// View calls read on the state, as far as it is known. It fails if the log is damaged.
+func (w *Writer[S]) View(read func(S)) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.log.Err == nil {
+		read(w.log.State)
+	}
+	return w.log.Err
+}
+
+// Seq returns the sequence number of the last message taken in.
+func (w *Writer[S]) Seq() uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.log.Seq
+}
+
+type watcher[S replay.State] struct {
+	ready func(S) bool
+	fired chan struct{}
+}
+
+// When returns a channel that is closed once ready reports true, now or after a
+// later commit, or once the log turns out to be damaged. Call stop when done with it.
+func (w *Writer[S]) When(ready func(S) bool) (fired <-chan struct{}, stop func()) {
+	watch := &watcher[S]{ready, make(chan struct{})}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.watchers[watch] = struct{}{}
+	w.notify(watch)
+	return watch.fired, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.watchers, watch)
+	}
+}
+
+func (w *Writer[S]) notify(watch *watcher[S]) {
+	if w.log.Err != nil || watch.ready(w.log.State) {
+		close(watch.fired)
+		delete(w.watchers, watch)
+	}
+}
+
+// Await returns once ready reports true, or ctx ends.
+func (w *Writer[S]) Await(ctx context.Context, ready func(S) bool) error {
+	fired, stop := w.When(ready)
+	defer stop()
+	select {
+	case <-fired:
+		return w.View(func(S) {})
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-w.store.ctx.Done():
+		return ErrClosed
+	}
+}
+
+// Sync reads the log to its end.
+func (w *Writer[S]) Sync(ctx context.Context) error {
+	w.syncing.Lock()
+	defer w.syncing.Unlock()
+	after := w.Seq()
+	// Payloads that were there from the start are kept, for a replay. Later ones are fetched on demand.
+	payloads := after == 0
+	err := w.store.Read(ctx, Stream, w.subject, after, func(m Message) bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.add(m, payloads)
+		return true
+	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.log.Seq != after {
+		w.notifyAll()
+	}
+	if err != nil {
+		return err
+	}
+	return w.log.Err
+}
+
+// fold takes in a message that is known to follow the last one, unless it has been taken in already.
+func (w *Writer[S]) fold(m Message, payloads bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.add(m, payloads) {
+		w.notifyAll()
+	}
+}
+
+func (w *Writer[S]) add(m Message, payloads bool) bool {
+	if m.Seq <= w.log.Seq {
+		return false
+	}
+	if own := w.sent[schemas.SumOf(m.Data)]; own != nil && own.Seq == 0 {
+		own.Seq = m.Seq
+		w.log.AddCommit(own)
+	} else {
+		w.log.Add(m.Data, m.Seq, payloads)
+	}
+	return true
+}
+
+func (w *Writer[S]) notifyAll() {
+	for watch := range w.watchers {
+		w.notify(watch)
+	}
+}
+
+// deliver takes in a message that the server repeated after storing it. It
+// reports false if messages before it were missed.
+func (w *Writer[S]) deliver(msg *nats.Msg) bool {
+	seq, before := seqHeader(msg, jetstream.SequenceHeader), seqHeader(msg, jetstream.LastSequenceHeader)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if before == w.log.Seq && w.add(Message{Data: msg.Data, Seq: seq}, false) {
+		w.notifyAll()
+	}
+	return seq <= w.log.Seq
+}
+
+func seqHeader(msg *nats.Msg, name string) uint64 {
+	seq, _ := strconv.ParseUint(msg.Header.Get(name), 10, 64) // zero fits nothing, and is ignored
+	return seq
+}
+
+func expectedSeq(msg *nats.Msg) uint64 { return seqHeader(msg, jetstream.ExpectedLastSubjSeqHeader) }

@@ -1,0 +1,299 @@
+package journal
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/reins/reins/replay"
+	"github.com/reins/reins/schemas"
+)
+
+// Writer is this process's one view of a log, and its way to append to it. It
+// follows what other processes append. It is safe for concurrent use, and packs
+// the events of concurrent callers into one commit.
+//
+// Functions passed to a Writer run under its lock: they must be quick, must not
+// call the Writer, and must not keep parts of the state that may change.
+type Writer[S replay.State] struct {
+	store   *Store
+	subject string
+	syncing sync.Mutex
+
+	mu        sync.Mutex
+	log       replay.Log[S] // holds only what is stored
+	queue     []*decision[S]
+	flushing  bool
+	sent      map[string]*schemas.Commit // unsettled commits, by checksum
+	watchers  map[*watcher[S]]struct{}
+	contended time.Time // when another process last came first
+}
+
+type decision[S replay.State] struct {
+	decide func(*Tx[S]) error
+	err    error
+	done   chan struct{}
+}
+
+// Tx is the commit that is being put together. Its State includes the events
+// added so far, by this caller and by others.
+type Tx[S replay.State] struct {
+	State S
+	Now   time.Time
+	Index int // that the commit will have
+
+	events []schemas.Event
+	size   int
+	base   bool
+	err    error
+}
+
+// Add folds an event into the State and puts it in the commit.
+func (tx *Tx[S]) Add(e schemas.Event) {
+	if tx.err == nil {
+		if err := tx.State.Apply(e, tx.Now); err != nil {
+			tx.err = fmt.Errorf("%s: %w", schemas.TypeOf(e), err)
+		}
+	}
+	tx.events, tx.size = append(tx.events, e), tx.size+schemas.EventSize(e)
+}
+
+// Rebase makes e the whole of the log: a commit of its own, before which
+// everything may be deleted. It reports false, and does nothing, if others have
+// events in this commit.
+func (tx *Tx[S]) Rebase(e schemas.Event) bool {
+	if tx.base = len(tx.events) == 0; tx.base {
+		tx.events = append(tx.events, e)
+	}
+	return tx.base
+}
+
+// packedSize is the size at which a commit takes no further callers. One caller
+// may add as much again.
+const packedSize = 256 << 10
+
+// Full reports whether further events should go into another commit.
+func (tx *Tx[S]) Full() bool { return tx.base || tx.size >= packedSize }
+
+// Commit calls decide on the latest known state, and returns once the events
+// that it added are stored. If another process came first, decide is called
+// again. If it returns an error, none of its events are stored.
+//
+// After ErrUnavailable the commit may yet be stored.
+func (w *Writer[S]) Commit(decide func(*Tx[S]) error) error {
+	d := &decision[S]{decide: decide, done: make(chan struct{})}
+	w.mu.Lock()
+	w.queue = append(w.queue, d)
+	lead := !w.flushing
+	w.flushing = true
+	w.mu.Unlock()
+	if lead && w.flush() {
+		go func() { // ends with the queue, and every decision in it has a caller who waits
+			for w.flush() {
+			}
+		}()
+	}
+	<-d.done
+	return d.err
+}
+
+// flush stores one commit, and reports whether more callers wait.
+func (w *Writer[S]) flush() (more bool) {
+	var (
+		taken int
+		err   error
+		took  time.Duration
+	)
+	for began := time.Now(); ; {
+		var c *schemas.Commit
+		var msg *nats.Msg
+		if taken, c, msg, err = w.draft(); err != nil || c == nil {
+			break
+		}
+		sent := time.Now()
+		if err = w.send(c, msg, began); !errors.Is(err, ErrConflict) {
+			took = time.Since(sent)
+			break
+		}
+		began = time.Now() // the log moves, so the server is there
+	}
+	w.mu.Lock()
+	for _, d := range w.queue[:taken] {
+		if err != nil {
+			d.err = fmt.Errorf("write the log of %s: %w", w.log.Name, err)
+		}
+		close(d.done)
+	}
+	w.queue = append(w.queue[:0], w.queue[taken:]...)
+	if took > 0 && w.isContended() {
+		// Among processes the recent winner yields. Backing off the losers starves them.
+		w.mu.Unlock()
+		time.Sleep(rand.N(min(4*took, maxYield)))
+		w.mu.Lock()
+	}
+	defer w.mu.Unlock()
+	w.flushing = len(w.queue) > 0
+	return w.flushing
+}
+
+const (
+	maxYield      = 10 * time.Millisecond
+	contentionAge = 250 * time.Millisecond
+)
+
+func (w *Writer[S]) isContended() bool { return time.Since(w.contended) < contentionAge }
+
+// draft lets the waiting callers decide, and returns how many did and the commit, if any.
+func (w *Writer[S]) draft() (taken int, c *schemas.Commit, msg *nats.Msg, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.log.Err != nil {
+		return len(w.queue), nil, nil, w.log.Err
+	}
+	tx := &Tx[S]{State: w.log.State, Now: w.now(), Index: w.log.Chain.Index + 1}
+	draft := tx.State.Draft()
+	draft.Open()
+	defer draft.Close()
+	for ; taken < len(w.queue) && !tx.Full(); taken++ {
+		d, before, mark := w.queue[taken], *tx, draft.Mark()
+		if d.err = errors.Join(d.decide(tx), tx.err); d.err != nil {
+			draft.Undo(mark)
+			*tx = before
+		}
+	}
+	if len(tx.events) == 0 {
+		return taken, nil, nil, nil
+	}
+	c = &schemas.Commit{Header: schemas.Header{Index: tx.Index, Base: tx.base, At: tx.Now}, Events: tx.events}
+	data, err := w.encode(c)
+	return taken, c, Guarded(w.subject, data, w.log.Seq), err
+}
+
+func (w *Writer[S]) now() time.Time {
+	if now := w.store.Now(); now.After(w.log.Chain.At) {
+		return now
+	}
+	return w.log.Chain.At
+}
+
+// Nonce returns a short random token.
+func Nonce() string {
+	return base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint64(nil, rand.Uint64()))
+}
+
+func (w *Writer[S]) encode(c *schemas.Commit) ([]byte, error) {
+	c.Nonce = Nonce()
+	data, err := c.Encode(w.log.Chain)
+	if err == nil && len(data) > maxMessage {
+		err = fmt.Errorf("a commit of %d bytes is above the limit of %d", len(data), maxMessage)
+	}
+	if err == nil {
+		w.sent[c.Sum] = c
+	}
+	return data, err
+}
+
+// send stores a guarded commit. A time-out says nothing of whether it was
+// stored, so the same bytes are sent until the log shows it, or shows another
+// commit in its place: then send returns ErrConflict.
+func (w *Writer[S]) send(c *schemas.Commit, msg *nats.Msg, began time.Time) error {
+	w.mu.Lock()
+	expected, alone := expectedSeq(msg), w.isContended()
+	w.mu.Unlock()
+	defer w.forget(c)
+	for tries := 1; ; tries++ {
+		seq, err := w.store.append(msg, alone || tries > 1)
+		if err == nil {
+			w.fold(Message{Data: msg.Data, Seq: seq}, false)
+			return nil
+		}
+		if errors.Is(err, ErrConflict) {
+			if err := w.catchUp(expected); err != nil {
+				return err
+			}
+		} else if !passing(err) && w.store.ctx.Err() == nil {
+			return err
+		}
+		w.mu.Lock()
+		stored, moved := c.Seq != 0, w.log.Seq != expected
+		if moved && !stored && expected != 0 {
+			w.contended = time.Now()
+		}
+		w.mu.Unlock()
+		switch {
+		case stored:
+			return nil
+		case moved:
+			return ErrConflict
+		}
+		if err := w.store.backOff(w.store.ctx, began, tries, err); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Store) append(msg *nats.Msg, alone bool) (uint64, error) {
+	send := func() (uint64, error) {
+		ctx, cancel := context.WithTimeout(s.ctx, min(s.Timeout, requestTimeout))
+		defer cancel()
+		return s.appender.append(ctx, msg, alone)
+	}
+	if s.Intercept != nil {
+		return s.Intercept(msg.Subject, send)
+	}
+	return send()
+}
+
+func (w *Writer[S]) forget(c *schemas.Commit) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.sent, c.Sum)
+}
+
+// livePatience is how long a writer that lost a race waits to be sent the winner's commit.
+const livePatience = 20 * time.Millisecond
+
+func (w *Writer[S]) catchUp(past uint64) error {
+	if past != 0 {
+		moved, stop := w.When(func(S) bool { return w.log.Seq > past })
+		defer stop()
+		select {
+		case <-moved:
+			return nil
+		case <-time.After(livePatience):
+		}
+	}
+	return w.Sync(w.store.ctx)
+}
+
+// Signal appends events without compare-and-set, so that it cannot lose a race,
+// and returns once the state has taken them in. It may store them twice. The
+// events must be ones that the fold ignores when they are late or repeated.
+func (w *Writer[S]) Signal(ctx context.Context, events ...schemas.Event) error {
+	w.mu.Lock()
+	c := &schemas.Commit{Header: schemas.Header{At: w.now()}, Events: events}
+	data, err := w.encode(c)
+	w.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	defer w.forget(c)
+	var seq uint64
+	err = w.store.Retry(ctx, func(context.Context) (err error) {
+		seq, err = w.store.append(&nats.Msg{Subject: w.subject, Data: data}, true)
+		return err
+	})
+	for began, tries := time.Now(), 1; err == nil && w.Seq() < seq; tries++ {
+		if err = w.catchUp(seq - 1); err == nil && w.Seq() < seq {
+			err = w.store.backOff(ctx, began, tries, errors.New("the signal is stored, but cannot be read back"))
+		}
+	}
+	return err
+}
