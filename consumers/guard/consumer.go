@@ -1,0 +1,85 @@
+// Package guard is the guard consumer: the second line behind the guards that
+// workers run inline, and the only one for a worker that is hung or dead.
+//
+// It rebuilds each live tree's state from the journal, with the same fold and
+// rules as a worker, and appends what is due: halts, the ends of runs that
+// nobody will end, expiries, and releases of orphans. It offers claimable runs
+// to workers, settles stranded leases, and keeps the run index.
+//
+// Its position is stored with the index, and every action is a no-op when it is
+// late or repeated. So any number may run at once, and any may be killed.
+package guard
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/reins/reins/journal"
+)
+
+// Name is how the consumer signs its halts.
+const Name = "guard consumer"
+
+// Options configure a consumer.
+type Options struct{}
+
+// Consumer is one member of the group that shares the journal's partitions.
+type Consumer struct {
+	store   *journal.Store
+	options Options
+	group   *group
+	stop    context.CancelFunc
+	done    chan struct{}
+}
+
+// Start runs a consumer until Stop is called.
+func Start(store *journal.Store, o Options) (*Consumer, error) {
+	if store.Confined != "" {
+		return nil, errors.New("the guard consumer needs credentials for the whole journal")
+	}
+	group, err := join(store.Conn)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(store.Context())
+	c := &Consumer{store: store, options: o, group: group, stop: stop, done: make(chan struct{})}
+	go func() {
+		defer close(c.done)
+		defer group.leave()
+		c.run(ctx)
+	}()
+	return c, nil
+}
+
+// Stop brings the index up to date, as far as a moment allows, and leaves the group.
+func (c *Consumer) Stop() {
+	c.stop()
+	<-c.done
+}
+
+// Partitions returns the consumer's present share.
+func (c *Consumer) Partitions() []int { return c.group.share() }
+
+const (
+	// settle is how long a consumer waits to hear from the others before it takes a share.
+	settle     = 50 * time.Millisecond
+	afterError = 500 * time.Millisecond
+)
+
+// run works one shift after another. A shift ends when the share changes, or on an error.
+func (c *Consumer) run(ctx context.Context) {
+	for pause := settle; journal.Pause(ctx, pause) == nil; {
+		pause = settle
+		share := c.group.share()
+		if len(share) == 0 {
+			continue
+		}
+		err := c.work(ctx, share, func() bool { return slices.Equal(share, c.group.share()) })
+		if err != nil && ctx.Err() == nil && !errors.Is(err, journal.ErrConflict) {
+			c.store.Logger.Warn("The guard consumer is starting over.", "error", err)
+			pause = afterError
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package guard
+
+import (
+	"maps"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/nats-io/nats.go"
+
+	"github.com/reins/reins/journal"
+)
+
+// HeartbeatSubject carries each consumer's id while it lives, and "-" before the id when it leaves.
+const HeartbeatSubject = "reins.guards.alive"
+
+const (
+	beatEvery = 500 * time.Millisecond
+	// MemberTimeout is how long after its last heartbeat a consumer's share passes to the others.
+	MemberTimeout = 2500 * time.Millisecond
+)
+
+// group divides the partitions among the live consumers. Members may disagree
+// for a moment; two on one partition only do the same work twice.
+type group struct {
+	conn         *nats.Conn
+	id           string
+	subscription *nats.Subscription
+	stop, done   chan struct{}
+
+	mu    sync.Mutex
+	heard map[string]time.Time
+}
+
+func join(conn *nats.Conn) (g *group, err error) {
+	g = &group{conn: conn, id: "g" + journal.Nonce(), heard: map[string]time.Time{}, stop: make(chan struct{}), done: make(chan struct{})}
+	if g.subscription, err = conn.Subscribe(HeartbeatSubject, g.hear); err != nil {
+		return nil, err
+	}
+	go func() {
+		defer close(g.done)
+		for {
+			g.announce(g.id)
+			select {
+			case <-time.After(beatEvery):
+			case <-g.stop:
+				return
+			}
+		}
+	}()
+	return g, nil
+}
+
+func (g *group) announce(text string) {
+	_ = g.conn.Publish(HeartbeatSubject, []byte(text)) // silence is an answer too
+}
+
+func (g *group) hear(msg *nats.Msg) {
+	id, left := strings.CutPrefix(string(msg.Data), "-")
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	_, known := g.heard[id]
+	if g.heard[id] = time.Now(); left {
+		delete(g.heard, id)
+	} else if !known && id != g.id {
+		g.announce(g.id) // so that the newcomer need not wait for the next beat
+	}
+}
+
+func (g *group) leave() {
+	close(g.stop)
+	<-g.done
+	_ = g.subscription.Unsubscribe() // fails only once the connection is closed
+	g.announce("-" + g.id)
+}
+
+// share returns the partitions for which this member's hash is the highest.
+func (g *group) share() (mine []int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	maps.DeleteFunc(g.heard, func(_ string, at time.Time) bool { return time.Since(at) > MemberTimeout })
+	for p := range journal.Partitions {
+		rank := func(id string) uint64 { return xxhash.Sum64String(id + "." + strconv.Itoa(p)) }
+		highest := true
+		for id := range g.heard {
+			highest = highest && rank(id) <= rank(g.id)
+		}
+		if highest {
+			mine = append(mine, p)
+		}
+	}
+	return mine
+}

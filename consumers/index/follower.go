@@ -1,0 +1,205 @@
+package index
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/nats-io/nats.go"
+
+	"github.com/reins/reins/journal"
+	"github.com/reins/reins/replay"
+	"github.com/reins/reins/schemas"
+)
+
+// Follower folds the trees of some partitions, from where the index ends. It
+// keeps the trees that are not over, and never looks at a payload. It is not
+// safe for concurrent use.
+type Follower struct {
+	Trees map[journal.TreeKey]*Tree
+
+	store      *journal.Store
+	partitions []int
+	cursors    cursors
+	position   uint64 // of the last message taken in
+	stored     uint64 // the position that the index has reached
+}
+
+// Tree is the fold of one tree.
+type Tree struct {
+	*replay.Log[*replay.Tree]
+	Key journal.TreeKey
+
+	indexed uint64            // Seq when its summaries were last taken
+	sums    map[string]uint64 // checksums of those summaries, by subject
+}
+
+// NewFollower returns a Follower that starts at the partitions' cursors.
+func NewFollower(ctx context.Context, store *journal.Store, partitions []int) (*Follower, error) {
+	all, err := readCursors(ctx, store)
+	f := &Follower{Trees: map[journal.TreeKey]*Tree{}, store: store, partitions: partitions, cursors: all, position: math.MaxUint64}
+	for _, p := range partitions {
+		f.position = min(f.position, all[p].through)
+	}
+	return f, err
+}
+
+// Position returns the sequence number up to which the Follower has read.
+func (f *Follower) Position() uint64 { return f.position }
+
+// Query selects the messages that the Follower is to be given next.
+func (f *Follower) Query() journal.Query {
+	q := journal.Query{Stream: journal.Stream, After: f.position, Filters: []string{journal.AllTrees}}
+	if len(f.partitions) < journal.Partitions {
+		q.Filters = nil
+		for _, p := range f.partitions {
+			q.Filters = append(q.Filters, journal.PartitionFilter(p))
+		}
+	}
+	return q
+}
+
+// LoadOpen folds each tree that the index lists as not over. One that hangs
+// sends no more messages, so following alone would never meet it.
+func (f *Follower) LoadOpen(ctx context.Context) error {
+	var open []journal.TreeKey
+	err := f.store.Read(ctx, Stream, runPrefix+">", 0, func(m journal.Message) bool {
+		if m.Header.Get(openHeader) != "" && slices.Contains(f.partitions, treeOf(m.Subject).Partition()) {
+			open = append(open, treeOf(m.Subject))
+		}
+		return true
+	})
+	for _, key := range open {
+		if err == nil && f.Trees[key] == nil {
+			_, err = f.load(ctx, key)
+		}
+	}
+	return err
+}
+
+func (f *Follower) load(ctx context.Context, key journal.TreeKey) (*Tree, error) {
+	t := &Tree{Log: journal.NewTreeLog(key), Key: key}
+	err := f.store.Read(ctx, journal.Stream, key.Subject(), 0, func(m journal.Message) bool {
+		t.Add(m.Data, m.Seq, false)
+		return true
+	})
+	if err == nil {
+		f.Trees[key] = t
+	}
+	return t, err
+}
+
+// Add takes in the next message. It returns the tree, if the message was news of one.
+func (f *Follower) Add(ctx context.Context, m journal.Message) (t *Tree, err error) {
+	key, ok := journal.ParseTreeSubject(m.Subject)
+	if ok && m.Seq > f.cursors[key.Partition()].through {
+		if t = f.Trees[key]; t == nil {
+			t = &Tree{Log: journal.NewTreeLog(key), Key: key}
+			if c := t.Add(m.Data, m.Seq, false); c != nil && !c.Signal() {
+				f.Trees[key] = t
+			} else if t, err = f.load(ctx, key); err != nil { // it began before the cursor
+				return nil, err
+			}
+		}
+		if m.Seq > t.Seq {
+			t.Add(m.Data, m.Seq, false)
+		}
+	}
+	f.position = m.Seq
+	return t, nil
+}
+
+// Summaries returns a summary of each of the tree's runs, marked if the log is damaged.
+func (t *Tree) Summaries() []schemas.Summary {
+	all := t.State.Summaries()
+	if t.Err == nil {
+		return all
+	}
+	if all = slices.Clone(all); len(all) == 0 {
+		all = append(all, schemas.Summary{ID: t.Key.Tree, Root: t.Key.Tree, Tenant: t.Key.Tenant, Status: schemas.Pending})
+	}
+	for i := range all {
+		all[i].Damaged = t.Err.Error()
+	}
+	return all
+}
+
+func (t *Tree) subjectOf(s *schemas.Summary) string { return runSubject(t.Key, s.ID[len(s.Root):]) }
+
+// Update is a change of the index that is ready to be stored.
+type Update struct {
+	entries []*nats.Msg
+	through uint64
+}
+
+// Changes returns what has changed since its last call, and forgets the trees
+// that are over. Pass the Update to Store before calling it again.
+func (f *Follower) Changes() (Update, error) {
+	u := Update{through: f.position}
+	for key, t := range f.Trees {
+		over := t.State.Over() && t.Err == nil
+		if t.indexed != t.Seq {
+			if err := t.addChanges(&u, over); err != nil {
+				return u, err
+			}
+		}
+		if over && t.Seq <= f.position {
+			delete(f.Trees, key)
+		}
+	}
+	return u, nil
+}
+
+func (t *Tree) addChanges(u *Update, over bool) error {
+	if t.sums == nil {
+		t.sums = map[string]uint64{}
+	}
+	for i, s := range t.Summaries() {
+		data, err := schemas.Marshal(s)
+		if err != nil {
+			return err
+		}
+		entry := &nats.Msg{Subject: t.subjectOf(&s), Data: data}
+		if i == 0 && !over {
+			entry.Header = nats.Header{openHeader: {"1"}}
+		}
+		if sum := xxhash.Sum64(data) + uint64(len(entry.Header)); t.sums[entry.Subject] != sum {
+			t.sums[entry.Subject], u.entries = sum, append(u.entries, entry)
+		}
+	}
+	t.indexed = t.Seq
+	return nil
+}
+
+const maxBatchBytes = 4 << 20
+
+// Store writes an Update. It returns journal.ErrConflict if another follower has
+// moved one of the cursors. After any error the Follower is of no further use.
+// Store may run beside Add.
+func (f *Follower) Store(ctx context.Context, u Update) error {
+	for len(u.entries) > 0 {
+		n, size := 0, 0
+		for ; n < min(len(u.entries), journal.MaxBatch-journal.Partitions) && size < maxBatchBytes; n++ {
+			size += len(u.entries[n].Data)
+		}
+		batch := slices.Clone(u.entries[:n])
+		if u.entries = u.entries[n:]; len(u.entries) == 0 {
+			f.stored = u.through // only the last batch moves the cursors
+		}
+		for _, p := range f.partitions {
+			through := strconv.AppendUint(nil, max(f.cursors[p].through, f.stored), 10)
+			batch = append(batch, journal.Guarded(cursorPrefix+strconv.Itoa(p), through, f.cursors[p].seq))
+		}
+		batchCtx, cancel := context.WithTimeout(ctx, f.store.Timeout)
+		last, err := f.store.PublishBatch(batchCtx, batch)
+		if cancel(); err != nil {
+			return err
+		}
+		for i, p := range f.partitions {
+			f.cursors[p].seq = last - uint64(len(f.partitions)-1-i)
+		}
+	}
+	return nil
+}

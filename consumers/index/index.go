@@ -1,0 +1,89 @@
+// Package index keeps a summary of every run, so that listing runs does not
+// mean reading the whole journal.
+//
+// The index is a stream with the latest summary of each run, and a cursor per
+// partition that says how much of the journal the summaries cover. Both change
+// in one atomic batch, guarded by the cursor. The index holds nothing that the
+// journal does not: it may be deleted at any time, and is then built again.
+package index
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/reins/reins/journal"
+)
+
+// Stream is the name of the index's stream.
+const Stream = "REINS_INDEX"
+
+const (
+	runPrefix    = "reins_index.run."
+	cursorPrefix = "reins_index.cursor."
+	// openHeader marks the root's summary of a tree that is not over.
+	openHeader = "Reins-Open"
+	// FlushSubject is where a reader asks the live followers to store what they have.
+	FlushSubject = "reins.guards.flush"
+)
+
+func runSubject(key journal.TreeKey, path string) string {
+	return runPrefix + key.Suffix() + "." + journal.Token("-"+path)
+}
+
+func treeOf(subject string) journal.TreeKey {
+	tokens := strings.Split(subject, ".")
+	return journal.TreeKey{Tenant: tokens[3], Tree: tokens[4]}
+}
+
+// cursor is how far one partition is indexed.
+type cursor struct {
+	through uint64 // in the journal
+	seq     uint64 // of the cursor's own message, which guards the next
+}
+
+type cursors [journal.Partitions]cursor
+
+func readCursors(ctx context.Context, store *journal.Store) (cursors, error) {
+	var all cursors
+	_, err := store.EnsureStream(ctx, jetstream.StreamConfig{
+		Name: Stream, Description: "Summaries of Reins runs, built from the journal.",
+		Subjects: []string{"reins_index.>"}, Storage: jetstream.FileStorage, Replicas: store.Replicas,
+		MaxMsgsPerSubject: 1, AllowAtomicPublish: true,
+	})
+	if err != nil {
+		return all, err
+	}
+	var furthest uint64
+	err = store.Read(ctx, Stream, cursorPrefix+"*", 0, func(m journal.Message) bool {
+		// A cursor that does not parse stays at zero, and its partition is indexed again.
+		if p, err := strconv.Atoi(strings.TrimPrefix(m.Subject, cursorPrefix)); err == nil && p >= 0 && p < len(all) {
+			all[p].seq = m.Seq
+			all[p].through, _ = strconv.ParseUint(string(m.Data), 10, 64)
+			furthest = max(furthest, all[p].through)
+		}
+		return true
+	})
+	if err != nil || furthest == 0 {
+		return all, err
+	}
+	last, err := store.LastSeq(ctx, journal.Stream, ">")
+	if err == nil && last < furthest { // the journal was restored from a backup, or has lost its tail
+		if err = Drop(ctx, store); err == nil {
+			return readCursors(ctx, store)
+		}
+	}
+	return all, err
+}
+
+// Drop deletes the index, with every copy of a summary that its files still hold.
+func Drop(ctx context.Context, store *journal.Store) error {
+	err := store.Retry(ctx, func(ctx context.Context) error { return store.JS.DeleteStream(ctx, Stream) })
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,145 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/reins/reins/journal"
+	"github.com/reins/reins/schemas"
+)
+
+// Filter selects runs. Every field that is set must match.
+type Filter struct {
+	Status []schemas.Status // any of these
+	Reason []schemas.Reason // any of these
+	Tenant string
+	Agent  string
+	Labels map[string]string // all of these
+	Since  time.Time         // started at or after
+	Until  time.Time         // started before
+	Roots  bool              // leave out children
+	Limit  int               // the newest this many; zero for all
+}
+
+// Match reports whether the filter selects a run.
+func (f *Filter) Match(s *schemas.Summary) bool {
+	for key, value := range f.Labels {
+		if has, ok := s.Labels[key]; !ok || has != value {
+			return false
+		}
+	}
+	return (len(f.Status) == 0 || slices.Contains(f.Status, s.Status)) &&
+		(len(f.Reason) == 0 || slices.Contains(f.Reason, s.Reason)) &&
+		(f.Tenant == "" || f.Tenant == s.Tenant) && (f.Agent == "" || f.Agent == s.Agent) &&
+		!s.Started.Before(f.Since) && (f.Until.IsZero() || s.Started.Before(f.Until)) &&
+		(!f.Roots || s.Parent == "")
+}
+
+// AllPartitions lists every partition.
+func AllPartitions() []int {
+	all := make([]int, journal.Partitions)
+	for p := range all {
+		all[p] = p
+	}
+	return all
+}
+
+// List returns the runs that match, newest first. It includes everything stored
+// before the call, whether or not a consumer is keeping the index up.
+func List(ctx context.Context, store *journal.Store, filter Filter) ([]schemas.Summary, error) {
+	if store.Confined != "" {
+		return nil, fmt.Errorf("listing runs needs credentials for the whole journal, and these are confined to the tenant %q", store.Confined)
+	}
+	flushCtx, cancel := context.WithTimeout(ctx, time.Second)
+	_, err := store.Conn.RequestWithContext(flushCtx, FlushSubject, nil) // it only shortens the catching up
+	cancel()
+	unattended := errors.Is(err, nats.ErrNoResponders)
+
+	f, err := NewFollower(ctx, store, AllPartitions())
+	if err != nil {
+		return nil, err
+	}
+	found := listing{filter: &filter, runs: map[string]*schemas.Summary{}}
+	subjects := runPrefix + ">"
+	if filter.Tenant != "" {
+		subjects = runPrefix + "*." + journal.Token(filter.Tenant) + ".>"
+	}
+	err = store.Read(ctx, Stream, subjects, 0, func(m journal.Message) bool { return found.add(m.Subject, m.Data) })
+	if err == nil {
+		err = f.catchUp(ctx, &found, unattended)
+	}
+	if err = errors.Join(err, found.err); err != nil {
+		return nil, fmt.Errorf("list runs: %w", err)
+	}
+	return found.sorted(), nil
+}
+
+// catchUpStride is how many messages are folded before the trees that are over are let go.
+const catchUpStride = 50_000
+
+// catchUp folds what the index lacks. With keep it stores that too, for the next reader.
+func (f *Follower) catchUp(ctx context.Context, found *listing, keep bool) error {
+	takeChanges := func() error {
+		u, err := f.Changes()
+		for _, entry := range u.entries {
+			found.add(entry.Subject, entry.Data)
+		}
+		keep = keep && err == nil && f.Store(ctx, u) == nil // if that fails, the next reader catches up again
+		return err
+	}
+	var err error
+	count := 0
+	readErr := f.store.Read(ctx, journal.Stream, journal.AllTrees, f.position, func(m journal.Message) bool {
+		_, err = f.Add(ctx, m)
+		if count++; err == nil && count%catchUpStride == 0 {
+			err = takeChanges()
+		}
+		return err == nil
+	})
+	if err = errors.Join(readErr, err); err != nil {
+		return err
+	}
+	return takeChanges()
+}
+
+// listing collects the latest summary of each run that matches.
+type listing struct {
+	filter *Filter
+	runs   map[string]*schemas.Summary // by subject
+	err    error
+}
+
+func (l *listing) add(subject string, data []byte) bool {
+	s := new(schemas.Summary)
+	if err := schemas.Unmarshal(data, s); err != nil {
+		l.err = fmt.Errorf("the index is damaged; delete the stream %s, and it is built again: %w", Stream, err)
+	} else if l.runs[subject] = s; !l.filter.Match(s) {
+		delete(l.runs, subject)
+	}
+	return l.err == nil
+}
+
+func (l *listing) sorted() []schemas.Summary {
+	order := make([]*schemas.Summary, 0, len(l.runs))
+	for _, s := range l.runs {
+		order = append(order, s)
+	}
+	slices.SortFunc(order, func(a, b *schemas.Summary) int {
+		return cmp.Or(b.Started.Compare(a.Started), strings.Compare(a.ID, b.ID), strings.Compare(a.Tenant, b.Tenant))
+	})
+	if l.filter.Limit > 0 {
+		order = order[:min(len(order), l.filter.Limit)]
+	}
+	runs := make([]schemas.Summary, len(order))
+	for i, s := range order {
+		runs[i] = *s
+	}
+	return runs
+}
