@@ -102,16 +102,16 @@ const maxCarried = 4000
 // Compact restates the ledger in one commit and deletes those before it, so
 // that a new process has little to read. It does nothing while very many leases are open.
 func (l Ledger) Compact(ctx context.Context) error {
-	var rebased bool
-	var before uint64
 	err := l.Commit(func(tx *Tx[*replay.Ledger]) error {
-		rebased, before = len(tx.State.Open) <= maxCarried && tx.Rebase(tx.State.Carry(tx.Now)), l.log.Seq
+		if len(tx.State.Open) <= maxCarried {
+			tx.Rebase(tx.State.Carry(tx.Now))
+		}
 		return nil
 	})
-	if err != nil || !rebased {
+	if err != nil || l.Base() == 0 {
 		return err
 	}
-	return l.store.Purge(ctx, Stream, l.subject, before+1)
+	return l.store.Purge(ctx, l.subject, l.Base())
 }
 
 // SetCeiling changes the parts of a tenant's daily ceiling that e sets.

@@ -51,7 +51,7 @@ func (s *Store) Quota(limit, scope string) (*Writer[*replay.Quota], error) {
 
 // Load reads a whole tree, with its payloads, and passes each commit to seen if
 // that is not nil. With a *replay.DamageError it returns the state before the damage.
-func (s *Store) Load(ctx context.Context, key TreeKey, seen func(*replay.Tree, *schemas.Commit)) (*replay.Tree, error) {
+func (s *Store) Load(ctx context.Context, key TreeKey, seen func(*replay.Tree, *schemas.Commit)) (*replay.Log[*replay.Tree], error) {
 	log := NewTreeLog(key)
 	log.State.Pieces = map[string]*schemas.Payload{}
 	err := s.Read(ctx, Stream, key.Subject(), 0, func(m Message) bool {
@@ -63,7 +63,7 @@ func (s *Store) Load(ctx context.Context, key TreeKey, seen func(*replay.Tree, *
 	if err != nil {
 		return nil, err
 	}
-	return log.State, log.Err
+	return log, log.Err
 }
 
 // ErrNoRun means that the journal has no run with the id asked for.

@@ -89,7 +89,7 @@ func (f *Fetcher) Fetch(ctx context.Context, p schemas.Payload) ([]byte, error) 
 	if p.Root == "" {
 		return f.line(ctx, p)
 	}
-	return schemas.Unpack(p, func(digest string) ([]byte, error) {
+	return schemas.Unpack(p, schemas.MaxPayload, func(digest string) ([]byte, error) {
 		var piece schemas.Payload
 		err := f.writer.View(func(t *replay.Tree) {
 			if found := t.Pieces[digest]; found != nil {

@@ -5,9 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"time"
 
@@ -183,63 +180,4 @@ func drain(ctx context.Context, consumer jetstream.Consumer, patience time.Durat
 			return nil
 		}
 	}
-}
-
-// Subjects returns, sorted, the subjects of the journal that match filter.
-func (s *Store) Subjects(ctx context.Context, filter string) (subjects []string, err error) {
-	err = s.WithStream(ctx, Stream, func(ctx context.Context, stream jetstream.Stream) error {
-		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
-		if err == nil {
-			subjects = slices.Sorted(maps.Keys(info.State.Subjects))
-		}
-		return err
-	})
-	return subjects, err
-}
-
-// WithStream retries a request to the named stream.
-func (s *Store) WithStream(ctx context.Context, name string, request func(context.Context, jetstream.Stream) error) error {
-	if s.Confined != "" {
-		return fmt.Errorf("this needs credentials for the whole journal, and these are confined to the tenant %q", s.Confined)
-	}
-	return s.Retry(ctx, func(ctx context.Context) error {
-		stream, err := s.JS.Stream(ctx, name)
-		if err != nil {
-			return err
-		}
-		return request(ctx, stream)
-	})
-}
-
-// Purge deletes a subject's messages before seq, or all of them if seq is zero.
-func (s *Store) Purge(ctx context.Context, stream, subject string, seq uint64) error {
-	return s.WithStream(ctx, stream, func(ctx context.Context, stream jetstream.Stream) error {
-		return stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(seq))
-	})
-}
-
-// Shred is Purge for secrets: the server overwrites each message on disk.
-func (s *Store) Shred(ctx context.Context, stream, filter string, before uint64) error {
-	var seqs []uint64
-	err := s.Read(ctx, stream, filter, 0, func(m Message) bool {
-		if before == 0 || m.Seq < before {
-			seqs = append(seqs, m.Seq)
-		}
-		return true
-	})
-	for _, seq := range seqs {
-		if err != nil {
-			break
-		}
-		err = s.WithStream(ctx, stream, func(ctx context.Context, stream jetstream.Stream) error {
-			err := stream.SecureDeleteMsg(ctx, seq)
-			if err != nil {
-				if _, again := stream.GetMsg(ctx, seq); errors.Is(again, jetstream.ErrMsgNotFound) {
-					return nil
-				}
-			}
-			return err
-		})
-	}
-	return err
 }

@@ -28,6 +28,13 @@ func (w *Writer[S]) Seq() uint64 {
 	return w.log.Seq
 }
 
+// Base returns the sequence number of the log's latest base commit, or zero.
+func (w *Writer[S]) Base() uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.log.Base
+}
+
 type watcher[S replay.State] struct {
 	ready func(S) bool
 	fired chan struct{}

@@ -47,7 +47,7 @@ type decision[S replay.State] struct {
 type Tx[S replay.State] struct {
 	State S
 	Now   time.Time
-	Index int // that the commit will have
+	After uint64 // the sequence number of the commit before
 
 	events []schemas.Event
 	size   int
@@ -157,7 +157,7 @@ func (w *Writer[S]) draft() (taken int, c *schemas.Commit, msg *nats.Msg, err er
 	if w.log.Err != nil {
 		return len(w.queue), nil, nil, w.log.Err
 	}
-	tx := &Tx[S]{State: w.log.State, Now: w.now(), Index: w.log.Chain.Index + 1}
+	tx := &Tx[S]{State: w.log.State, Now: w.now(), After: w.log.Seq}
 	draft := tx.State.Draft()
 	draft.Open()
 	defer draft.Close()
@@ -171,7 +171,7 @@ func (w *Writer[S]) draft() (taken int, c *schemas.Commit, msg *nats.Msg, err er
 	if len(tx.events) == 0 {
 		return taken, nil, nil, nil
 	}
-	c = &schemas.Commit{Header: schemas.Header{Index: tx.Index, Base: tx.base, At: tx.Now}, Events: tx.events}
+	c = &schemas.Commit{Header: schemas.Header{Index: w.log.Chain.Index + 1, Base: tx.base, At: tx.Now}, Events: tx.events}
 	data, err := w.encode(c)
 	return taken, c, Guarded(w.subject, data, w.log.Seq), err
 }

@@ -36,6 +36,7 @@ type Log[S State] struct {
 	State S
 	Chain schemas.Chain
 	Seq   uint64 // of the last message seen
+	Base  uint64 // Seq of the latest base commit, before which nothing matters
 
 	// Err is a *DamageError once a message has failed. Only a base commit clears
 	// it: what stands before one may be in the middle of being deleted.
@@ -67,7 +68,7 @@ func (l *Log[S]) AddCommit(c *schemas.Commit) {
 	}
 	if c.Base {
 		l.State.reset()
-		l.Err = nil
+		l.Base, l.Err = c.Seq, nil
 	}
 	for _, e := range c.Events {
 		if err := l.State.Apply(e, c.At); err != nil {

@@ -41,7 +41,7 @@ func (r *Run) Summary() schemas.Summary {
 	if r.Halt != nil && r.Halt.Abort != nil && r.HaltedBy == r {
 		s.NeedsHuman = r.Halt.Abort.NeedsHuman
 	}
-	uses := map[callName]int{}
+	var table useTable
 	for _, step := range r.Steps {
 		if step.Doubtful() {
 			s.InDoubt++
@@ -49,38 +49,62 @@ func (r *Run) Summary() schemas.Summary {
 		if step.Ask != nil && step.Ask.Open() {
 			s.Approvals++
 		}
-		s.Uses = addUse(s.Uses, uses, step)
+		table.addStep(step)
 	}
+	s.Uses = table.uses
 	return s
 }
 
 // maxUses bounds a summary. Further names are added up under one.
 const maxUses = 100
 
-func addUse(uses []schemas.Use, places map[callName]int, s *Step) []schemas.Use {
+// useTable adds up calls by model and by tool.
+type useTable struct {
+	uses   []schemas.Use
+	places map[callName]int
+}
+
+func (t *useTable) add(use schemas.Use) {
+	key := callName{use.Kind, use.Name}
+	if _, ok := t.places[key]; !ok && len(t.uses) >= maxUses {
+		key.name = "(others)"
+	}
+	place, ok := t.places[key]
+	if !ok {
+		place = len(t.uses)
+		put(&Draft{}, &t.places, key, place)
+		t.uses = append(t.uses, schemas.Use{Kind: key.kind, Name: key.name})
+	}
+	sum := &t.uses[place]
+	sum.Calls, sum.Usage, sum.Estimated = sum.Calls+use.Calls, sum.Usage.Plus(use.Usage), sum.Estimated.Plus(use.Estimated)
+}
+
+func (t *useTable) addStep(s *Step) {
 	for i := range s.Attempts {
-		a, key := &s.Attempts[i], callName{s.Kind, s.Name}
+		a := &s.Attempts[i]
+		use := schemas.Use{Kind: s.Kind, Name: s.Name, Usage: a.Charged}
 		if a.Result != nil && s.Kind == schemas.KindModel {
-			key.name = cmp.Or(a.Result.Model, s.Name)
+			use.Name = cmp.Or(a.Result.Model, s.Name)
 		}
-		if _, ok := places[key]; !ok && len(uses) >= maxUses {
-			key.name = "(others)"
-		}
-		place, ok := places[key]
-		if !ok {
-			place, places[key] = len(uses), len(uses)
-			uses = append(uses, schemas.Use{Kind: key.kind, Name: key.name})
-		}
-		use := &uses[place]
-		use.Usage = use.Usage.Plus(a.Charged)
-		if i == len(s.Attempts)-1 {
-			use.Calls++
+		if a == s.Last() {
+			use.Calls = 1
 		}
 		if a.Estimated {
-			use.Estimated = use.Estimated.Plus(a.Charged)
+			use.Estimated = a.Charged
+		}
+		t.add(use)
+	}
+}
+
+// MergeUses adds up the uses of several runs.
+func MergeUses(runs []schemas.Summary) []schemas.Use {
+	var table useTable
+	for i := range runs {
+		for _, use := range runs[i].Uses {
+			table.add(use)
 		}
 	}
-	return uses
+	return table.uses
 }
 
 // Labels returns the run's labels. A child has its parent's too.

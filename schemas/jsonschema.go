@@ -1,6 +1,7 @@
 package schemas
 
 import (
+	"maps"
 	"reflect"
 	"time"
 
@@ -19,6 +20,10 @@ func JSONSchemas() (map[string]*jsonschema.Schema, error) {
 	for name, e := range eventTypes {
 		types[name] = reflect.TypeOf(e).Elem()
 	}
+	place, err := JSONSchemaOf(reflect.TypeFor[Place]())
+	if err != nil {
+		return nil, err
+	}
 	all := map[string]*jsonschema.Schema{}
 	for name, t := range types {
 		s, err := JSONSchemaOf(t)
@@ -30,6 +35,7 @@ func JSONSchemas() (map[string]*jsonschema.Schema, error) {
 			s.Properties["type"] = enum([]string{name})
 			s.PropertyOrder = append([]string{"type"}, s.PropertyOrder...)
 			s.Required = append([]string{"type"}, s.Required...)
+			maps.Copy(s.Properties, place.CloneSchemas().Properties)
 		}
 		all[name] = s
 	}

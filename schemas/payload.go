@@ -114,12 +114,13 @@ func nextCut(data []byte) int {
 	return end
 }
 
-// Unpack reassembles a payload that Pack cut into pieces, checking each one.
-func Unpack(p Payload, piece func(digest string) ([]byte, error)) ([]byte, error) {
+// Unpack reassembles a payload that Pack cut into pieces, checking each one. It
+// stops early once it has enough bytes.
+func Unpack(p Payload, enough int, piece func(digest string) ([]byte, error)) ([]byte, error) {
 	if p.Size < 0 || p.Size > MaxPayload || p.Depth < 0 || p.Depth > maxDepth {
 		return nil, errors.New("a payload's size or depth is out of range")
 	}
-	out := bytes.NewBuffer(make([]byte, 0, p.Size))
+	out := bytes.NewBuffer(make([]byte, 0, min(p.Size, enough)))
 	var walk func(digest string, depth int) error
 	walk = func(digest string, depth int) error {
 		text, err := piece(digest)
@@ -134,7 +135,7 @@ func Unpack(p Payload, piece func(digest string) ([]byte, error)) ([]byte, error
 			out.Write(text)
 			return nil
 		}
-		for ; len(text) > 0 && err == nil; text = text[digestSize:] {
+		for ; len(text) > 0 && err == nil && out.Len() <= enough; text = text[digestSize:] {
 			err = walk(string(text[:digestSize]), depth-1)
 		}
 		return err
@@ -142,7 +143,7 @@ func Unpack(p Payload, piece func(digest string) ([]byte, error)) ([]byte, error
 	if err := walk(p.Root, p.Depth); err != nil {
 		return nil, err
 	}
-	if out.Len() != p.Size {
+	if out.Len() < min(p.Size, enough) {
 		return nil, errors.New("a payload is shorter than its recorded size")
 	}
 	return out.Bytes(), nil

@@ -110,6 +110,9 @@ var presets = map[string]Limits{
 // Presets lists the names of the presets.
 func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
 
+// PresetLimits returns the limits that a preset sets by itself, or none for an unknown name.
+func PresetLimits(name string) Limits { return presets[name] }
+
 // Resolve validates the policy and returns a copy with every default filled
 // in. That copy is what a run stores, so later defaults never change the run.
 func (p Policy) Resolve() (Policy, error) {

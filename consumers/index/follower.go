@@ -162,8 +162,11 @@ func (t *Tree) addChanges(u *Update, over bool) error {
 			return err
 		}
 		entry := &nats.Msg{Subject: t.subjectOf(&s), Data: data}
+		if i == 0 {
+			entry.Header = nats.Header{seqHeader: {strconv.FormatUint(t.Seq, 10)}}
+		}
 		if i == 0 && !over {
-			entry.Header = nats.Header{openHeader: {"1"}}
+			entry.Header.Set(openHeader, "1")
 		}
 		if sum := xxhash.Sum64(data) + uint64(len(entry.Header)); t.sums[entry.Subject] != sum {
 			t.sums[entry.Subject], u.entries = sum, append(u.entries, entry)

@@ -26,6 +26,8 @@ const (
 	cursorPrefix = "reins_index.cursor."
 	// openHeader marks the root's summary of a tree that is not over.
 	openHeader = "Reins-Open"
+	// seqHeader, on a root's summary, is where in the journal the tree had got to.
+	seqHeader = "Reins-Seq"
 	// FlushSubject is where a reader asks the live followers to store what they have.
 	FlushSubject = "reins.guards.flush"
 )
@@ -77,6 +79,22 @@ func readCursors(ctx context.Context, store *journal.Store) (cursors, error) {
 		}
 	}
 	return all, err
+}
+
+// Witnesses returns, by subject, a sequence number that each indexed tree's log
+// is known to have reached. A log that ends before it has lost its tail.
+func Witnesses(ctx context.Context, store *journal.Store) (map[string]uint64, error) {
+	reached := map[string]uint64{}
+	err := store.Read(ctx, Stream, runPrefix+">", 0, func(m journal.Message) bool {
+		if seq, err := strconv.ParseUint(m.Header.Get(seqHeader), 10, 64); err == nil {
+			reached[treeOf(m.Subject).Subject()] = seq
+		}
+		return true
+	})
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		err = nil
+	}
+	return reached, err
 }
 
 // Drop deletes the index, with every copy of a summary that its files still hold.

@@ -4,6 +4,7 @@ package secrets
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -113,7 +114,14 @@ var (
 		`|((?:password|passwd|secret|api[_-]?key|(?:access|auth|api)[_-]?(?:token|key))(?:\\?["'])?\s*[=:]\s*(?:\\?["'])?)[^\s"'\\&,;{}\[\]]{4,}`)
 )
 
+// hints holds, in lower case, a part of everything that the patterns match.
+var hints = strings.Fields("k- k_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox whsec_ akia asia aiza eyj bearer @ passw secret key token")
+
 // MaskText replaces whatever looks like a credential in text that is to be shown or sent.
 func MaskText(text string) string {
+	lower := strings.ToLower(text)
+	if !slices.ContainsFunc(hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
+		return text // the patterns are far slower than this
+	}
 	return afterLabel.ReplaceAllString(keyLike.ReplaceAllLiteralString(text, Mask), "${1}${2}${4}"+Mask+"${3}")
 }

@@ -1,0 +1,197 @@
+// Package testnats starts real NATS servers on loopback for tests.
+package testnats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/require"
+)
+
+// Patience bounds every wait in a test. It is long, because it only matters when the test fails.
+const Patience = 90 * time.Second
+
+// Cluster is one or more servers in this process.
+type Cluster struct{ Servers []*server.Server }
+
+// Start starts n servers with JetStream in dir, clustered if there are several.
+// config is added to each one's configuration file, and says whether they fsync.
+func Start(dir string, n int, config string) (c *Cluster, err error) {
+	for range 3 { // another process may take a port between its choice and its use
+		if c, err = start(dir, n, config); err == nil {
+			return c, nil
+		}
+		c.Stop()
+	}
+	return nil, err
+}
+
+func start(dir string, n int, config string) (*Cluster, error) {
+	c := &Cluster{}
+	routes, err := FreeAddresses(n)
+	for i := 0; i < n && err == nil; i++ {
+		text := fmt.Sprintf("server_name: n%d\nlisten: 127.0.0.1:-1\nSTORE: %q\n%s\n", i, filepath.Join(dir, fmt.Sprint(i)), config)
+		if n > 1 {
+			text += fmt.Sprintf("cluster { name: test, listen: %q, routes: [nats://%s] }\n", routes[i], strings.Join(routes, ", nats://"))
+		}
+		err = c.add(filepath.Join(dir, fmt.Sprintf("%d.conf", i)), text)
+	}
+	for began := time.Now(); err == nil && n > 1 && !c.ready(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > Patience {
+			err = errors.New("the cluster elected no leader")
+		}
+	}
+	return c, err
+}
+
+func (c *Cluster) add(file, config string) error {
+	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
+		return err
+	}
+	options, err := server.ProcessConfigFile(file)
+	if err != nil {
+		return err
+	}
+	options.NoSigs, options.NoLog = true, true
+	s, err := server.NewServer(options)
+	if err != nil {
+		return err
+	}
+	c.Servers = append(c.Servers, s)
+	if s.Start(); !s.ReadyForConnections(10 * time.Second) {
+		return errors.New("a server did not start")
+	}
+	return nil
+}
+
+func (c *Cluster) ready() bool {
+	for _, s := range c.Servers {
+		if s.JetStreamIsLeader() && len(s.JetStreamClusterPeers()) == len(c.Servers) {
+			return true
+		}
+	}
+	return false
+}
+
+// Fsync is the configuration of JetStream that Reins asks for.
+const Fsync = "jetstream { store_dir: $STORE, sync_interval: always }\n"
+
+// FreeAddresses returns n loopback addresses on which nothing listened a moment ago.
+func FreeAddresses(n int) ([]string, error) {
+	addresses := make([]string, n)
+	for i := range addresses {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer l.Close()
+		addresses[i] = l.Addr().String()
+	}
+	return addresses, nil
+}
+
+// URL returns the servers' URLs, for a user whose password is its name, or for nobody.
+func (c *Cluster) URL(user string) string {
+	urls := make([]string, len(c.Servers))
+	for i, s := range c.Servers {
+		if urls[i] = s.ClientURL(); user != "" {
+			urls[i] = strings.Replace(urls[i], "://", "://"+user+":"+user+"@", 1)
+		}
+	}
+	return strings.Join(urls, ",")
+}
+
+// Stop shuts every server down.
+func (c *Cluster) Stop() {
+	for _, s := range c.Servers {
+		s.Shutdown()
+		s.WaitForShutdown()
+	}
+}
+
+// The cluster that a test binary's tests share has an account for each of them.
+const accounts = 200
+
+var shared struct {
+	start   sync.Once
+	dir     string
+	cluster *Cluster
+	err     error
+	used    atomic.Int32
+}
+
+// Main runs a package's tests, and then stops the cluster that Replicated started. Call it from TestMain.
+func Main(m *testing.M) int {
+	status := m.Run()
+	if shared.cluster != nil {
+		shared.cluster.Stop()
+	}
+	if shared.dir != "" && os.RemoveAll(shared.dir) != nil {
+		return 1
+	}
+	return status
+}
+
+// Replicated returns the URLs of an empty account on a three-node cluster with fsync on.
+func Replicated(t testing.TB) string {
+	t.Helper()
+	shared.start.Do(func() {
+		config := Fsync + "accounts {\n"
+		for i := range accounts {
+			config += fmt.Sprintf("a%d { jetstream: enabled, users: [{user: u%[1]d, password: u%[1]d}] }\n", i)
+		}
+		if shared.dir, shared.err = os.MkdirTemp("", "reins-cluster-"); shared.err == nil {
+			shared.cluster, shared.err = Start(shared.dir, 3, config+"}")
+		}
+	})
+	require.NoError(t, shared.err)
+	url := shared.cluster.URL(fmt.Sprintf("u%d", shared.used.Add(1)%accounts))
+	t.Cleanup(func() { require.NoError(t, deleteStreams(url)) })
+	return url
+}
+
+// deleteStreams frees the account, and spares the other tests its Raft groups.
+func deleteStreams(url string) error {
+	nc, err := nats.Connect(url, nats.Timeout(Patience))
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	for name := range js.StreamNames(ctx).Name() {
+		_ = js.DeleteStream(ctx, name) // at worst it lives until the cluster stops
+	}
+	return nil
+}
+
+// OnOneAndThree runs a test twice, in parallel, each time with the target of an
+// empty journal: a directory, and a three-node cluster.
+func OnOneAndThree(t *testing.T, test func(t *testing.T, target string)) {
+	t.Helper()
+	t.Parallel()
+	t.Run("one replica", func(t *testing.T) {
+		t.Parallel()
+		test(t, t.TempDir())
+	})
+	t.Run("three replicas", func(t *testing.T) {
+		t.Parallel()
+		test(t, Replicated(t))
+	})
+}
