@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reins/reins/consumers/index"
+	"github.com/reins/reins/internal/operator"
+	"github.com/reins/reins/schemas"
+)
+
+func (a *app) eraseCommand() *cobra.Command {
+	var filter filterFlags
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "erase [RUN...]",
+		Short: "Destroy the payloads of trees, by id, tenant or label, keeping their costs",
+		Long: `Destroy the payloads of trees, by id, tenant or label, keeping their costs.
+
+Arguments, results, goals, labels and messages are overwritten on disk. Ids, tool
+names and costs stay, and the ids cannot run again. It cannot be undone, so a
+filter without --yes only lists what it selects.`,
+		Example: "  reins erase order-4711\n  reins erase --label customer=4711 --yes",
+		Args: func(_ *cobra.Command, ids []string) error {
+			if (len(ids) > 0) == (filter.used || (a.tenant != "" && len(ids) == 0)) {
+				return errors.New("give the ids of runs, or else a filter such as --tenant or --label")
+			}
+			return nil
+		},
+	}
+	filter.add(cmd.Flags())
+	cmd.Flags().BoolVar(&yes, "yes", false, "erase what the filter selects")
+	cmd.RunE = a.operate(existing, func(ctx context.Context, op operator.Operator, ids []string) (err error) {
+		runs := make([]schemas.Summary, len(ids))
+		for i := 0; i < len(ids) && err == nil; i++ {
+			runs[i], err = op.Summary(ctx, ids[i])
+		}
+		if len(ids) == 0 {
+			runs, err = index.List(ctx, op.Store, filter.in(a.tenant))
+		}
+		if err != nil {
+			return err
+		}
+		if len(ids) == 0 && !yes && len(runs) > 0 {
+			if a.json {
+				err = printSummaries(a.stdout, runs...)
+			} else {
+				err = a.printRuns(runs)
+			}
+			return errors.Join(err, fmt.Errorf("nothing was erased: add --yes to erase the trees of these %s", plural(len(runs), "run")))
+		}
+		roots, err := op.Erase(ctx, runs)
+		return errors.Join(err, a.printRemoved("Erased", roots))
+	})
+	return cmd
+}

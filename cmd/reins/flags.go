@@ -1,0 +1,133 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/reins/reins"
+	"github.com/reins/reins/consumers/index"
+	"github.com/reins/reins/schemas"
+)
+
+// positive adds a flag for a limit. Zero would mean "not set", so it is refused.
+func positive[T ~int64](flags *pflag.FlagSet, into *T, parse func(string) (T, error), name, usage string) {
+	flags.Func(name, usage, func(text string) (err error) {
+		if *into, err = parse(text); err == nil && *into == 0 {
+			err = errors.New("it must be above zero, or unlimited")
+		}
+		return err
+	})
+}
+
+// limitFlags are a policy, and limits that replace its own.
+type limitFlags struct {
+	source string
+	limits schemas.Limits
+}
+
+func (f *limitFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.source, "policy", "", "a policy `FILE`, or a preset: "+strings.Join(schemas.Presets(), ", "))
+	positive(flags, &f.limits.Steps, schemas.ParseCount, "max-steps", "at most `N` model and tool calls, or unlimited")
+	positive(flags, &f.limits.TotalTokens, schemas.ParseCount, "max-tokens", "at most `N` tokens, or unlimited")
+	positive(flags, &f.limits.Cost, schemas.ParseMoney, "max-cost", "at most this many `DOLLARS`, or unlimited")
+	positive(flags, &f.limits.Time, schemas.ParseDuration, "max-time", "at most this `TIME`, such as 90s or 2h, or unlimited")
+}
+
+// policy returns the named policy, or else base, with the flags' limits in it.
+func (f *limitFlags) policy(base schemas.Policy) (_ schemas.Policy, err error) {
+	if f.source != "" {
+		if base, err = reins.LoadPolicy(f.source); err != nil {
+			return base, err
+		}
+	}
+	base.Limits = f.limits.Or(base.Limits)
+	return base, nil
+}
+
+// onlyLimits returns the limits that the flags set by name, for a command that can change nothing else.
+func (f *limitFlags) onlyLimits() (schemas.Limits, error) {
+	policy, err := f.policy(schemas.Policy{})
+	limits := policy.Or(schemas.PresetLimits(policy.Preset))
+	policy.Preset, policy.Limits = "", schemas.Limits{}
+	if rest, _ := schemas.Marshal(policy); err == nil && string(rest) != "{}" {
+		err = fmt.Errorf("%s: only limits can be set here, and it also has %s", f.source, rest)
+	}
+	return limits, err
+}
+
+// filterFlags select runs.
+type filterFlags struct {
+	index.Filter
+	used bool
+}
+
+func (f *filterFlags) add(flags *pflag.FlagSet) {
+	add := func(name, usage string, set func(string) error) {
+		flags.Func(name, usage, func(text string) error {
+			f.used = true
+			return set(text)
+		})
+	}
+	add("status", "only runs with this `STATUS`: pending, running, parked, tripped or finished (repeat, or use commas)",
+		codesInto(&f.Status, "status", schemas.Statuses))
+	add("reason", "only runs with this `REASON`, such as budget_cost (repeat, or use commas)", codesInto(&f.Reason, "reason", schemas.Reasons))
+	add("agent", "only runs of the agent with this `NAME`", func(text string) error {
+		if f.Agent = text; text == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	})
+	add("label", "only runs with the label `KEY=VALUE` (repeat for several)", func(text string) error {
+		key, value, ok := strings.Cut(text, "=")
+		if _, twice := f.Labels[key]; !ok || key == "" || twice {
+			return errors.New("write KEY=VALUE, once for each key")
+		}
+		if f.Labels == nil {
+			f.Labels = map[string]string{}
+		}
+		f.Labels[key] = value
+		return nil
+	})
+	add("since", "only runs started at or after this `TIME`: a date, an RFC 3339 time, or an age such as 2h or 7d", momentInto(&f.Since))
+	add("until", "only runs started before this `TIME`", momentInto(&f.Until))
+}
+
+func (f *filterFlags) in(tenant string) index.Filter {
+	filter := f.Filter
+	filter.Tenant = tenant
+	return filter
+}
+
+func codesInto[T ~string](into *[]T, what string, codes []T) func(string) error {
+	return func(text string) error {
+		for part := range strings.SplitSeq(text, ",") {
+			code, err := schemas.ParseCode(what, part, codes)
+			if err != nil {
+				return err
+			}
+			*into = append(*into, code)
+		}
+		return nil
+	}
+}
+
+// momentInto reads a time. One without a zone is local.
+func momentInto(into *time.Time) func(string) error {
+	return func(text string) error {
+		if age, err := schemas.ParseDuration(text); err == nil {
+			*into = time.Now().Add(-age)
+			return nil
+		}
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly} {
+			if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+				*into = t
+				return nil
+			}
+		}
+		return errors.New("write a date such as 2027-01-31, an RFC 3339 time, or an age such as 2h or 7d")
+	}
+}

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reins/reins/internal/operator"
+	"github.com/reins/reins/internal/report"
+	"github.com/reins/reins/journal"
+	"github.com/reins/reins/replay"
+	"github.com/reins/reins/schemas"
+)
+
+// How much of each payload show reads for a table, and gives as JSON.
+const previewSize, jsonPayloadSize = 512, 64 << 10
+
+type showFlags struct {
+	follow, reveal bool
+	step           int
+}
+
+func (a *app) showCommand() *cobra.Command {
+	var flags showFlags
+	cmd := &cobra.Command{
+		Use:   "show RUN",
+		Short: "Show a run: its tree, each step, and its totals against its limits",
+		Example: `  reins show order-4711
+  reins show order-4711 --step 3
+  reins show order-4711/research --follow`,
+		Args: cobra.ExactArgs(1),
+		RunE: a.operate(existing, func(ctx context.Context, op operator.Operator, args []string) error {
+			return a.show(ctx, op, args[0], flags)
+		}),
+	}
+	cmd.Flags().BoolVarP(&flags.follow, "follow", "f", false, "then print each new step, until the run has finished")
+	cmd.Flags().IntVar(&flags.step, "step", 0, "print step `N` alone, with its whole arguments and result")
+	cmd.Flags().BoolVar(&flags.reveal, "reveal", false, "do not mask what looks like a secret")
+	cmd.MarkFlagsMutuallyExclusive("follow", "step")
+	return cmd
+}
+
+func (a *app) show(ctx context.Context, op operator.Operator, id string, flags showFlags) error {
+	key, err := op.Store.Locate(ctx, op.Tenant, id)
+	if err != nil {
+		return err
+	}
+	log, damage := op.Store.Load(ctx, key.TreeKey, nil)
+	if damage != nil && !errors.As(damage, new(*replay.DamageError)) {
+		return damage
+	}
+	if log.State.Removed != nil {
+		return a.printReport(&report.Run{Summary: log.State.RemovedSummary(id)})
+	}
+	r := log.State.Run(key.Path)
+	if r == nil {
+		return errors.Join(damage, fmt.Errorf("%w: %q", journal.ErrNoRun, id))
+	}
+	options := report.Options{Fleet: op.Store.Fleet(), Now: op.Store.Now(), PayloadSize: previewSize, Reveal: flags.reveal}
+	if a.json {
+		options.PayloadSize = jsonPayloadSize
+	}
+	if flags.step != 0 {
+		return errors.Join(a.showStep(r, flags.step, options), damage)
+	}
+	run, err := report.Of(r, options)
+	if err == nil {
+		err = a.printReport(run)
+	}
+	if err = errors.Join(err, damage); err != nil || !flags.follow || r.Finish != nil {
+		return err
+	}
+	return a.follow(ctx, op.Store, key, log, options)
+}
+
+func (a *app) showStep(r *replay.Run, number int, options report.Options) error {
+	i := slices.IndexFunc(r.Steps, func(s *replay.Step) bool { return s.Number == number })
+	if i < 0 {
+		return fmt.Errorf("run %q has no step %d: it has %s", r.ID(), number, plural(r.Calls, "step"))
+	}
+	options.PayloadSize = schemas.MaxPayload
+	step, err := report.OfStep(r.Steps[i], options)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return printJSON(a.stdout, step)
+	}
+	return printStep(a.stdout, step)
+}
+
+// follow prints what happens in a run and below it, until the run has finished.
+func (a *app) follow(ctx context.Context, store *journal.Store, key journal.RunKey, log *replay.Log[*replay.Tree], options report.Options) error {
+	top := log.State.Run(key.Path)
+	var err error
+	q := journal.Query{Stream: journal.Stream, Filters: []string{key.Subject()}, After: log.Seq}
+	followErr := store.Follow(ctx, q, func(m journal.Message) bool {
+		c := log.Add(m.Data, m.Seq, true)
+		if err = log.Err; err != nil || log.State.Removed != nil {
+			return false
+		}
+		for _, e := range c.Events {
+			if e, ok := e.(schemas.RunEvent); ok && err == nil {
+				if r := log.State.Run(e.RunPath()); slices.Contains(slices.Collect(r.Lineage()), top) {
+					err = a.printNews(r, e, options)
+				}
+			}
+		}
+		return err == nil && top.Finish == nil
+	})
+	if ctx.Err() != nil {
+		return nil // the user has seen enough
+	}
+	return errors.Join(followErr, err)
+}
+
+// printNews prints the step or the run that an event has changed.
+func (a *app) printNews(r *replay.Run, e schemas.RunEvent, options report.Options) error {
+	var key string
+	switch e := e.(type) {
+	case *schemas.StepIntent:
+		key = e.Step
+	case *schemas.StepResult:
+		key = e.Step
+	case *schemas.StepRefused:
+		key = e.Step
+	case *schemas.StepResolved:
+		key = e.Step
+	case *schemas.ApprovalRequested:
+		key = e.Step
+	case *schemas.ApprovalDecided:
+		key = e.Step
+	case *schemas.RunStarted, *schemas.RunParked, *schemas.RunHalted, *schemas.RunResumed, *schemas.RunFinished:
+		if a.json {
+			return printSummaries(a.stdout, r.Summary())
+		}
+		return printHeadline(a.stdout, r.Summary(), "")
+	}
+	if r.Step(key) == nil {
+		return nil
+	}
+	step, err := report.OfStep(r.Step(key), options)
+	if step.Total = r.Spent; err != nil {
+		return err
+	}
+	if a.json {
+		return printJSON(a.stdout, struct {
+			Run string `json:"run"`
+			report.Step
+		}{r.ID(), step})
+	}
+	t := newTable(a.stdout)
+	t.row(append([]string{r.ID()}, stepCells(step)...)...)
+	return t.flush()
+}
