@@ -92,6 +92,7 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Start",
 		a.demoCommand(),
 		a.serveCommand(),
+		a.tokensCommand(),
 	)
 	group("Look",
 		a.runsCommand(),

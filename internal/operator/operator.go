@@ -28,6 +28,9 @@ type Operator struct {
 
 const maxNote = 4 << 10
 
+// By returns the name that actions are journaled under.
+func (o Operator) By() string { return o.by() }
+
 func (o Operator) by() string {
 	if o.Name != "" {
 		return schemas.Clip(o.Name, engine.MaxName)
