@@ -207,6 +207,7 @@ func (r *Run) reopen() {
 		s.State, s.Result, s.Tries = Ready, nil, 0
 	}
 	set(d, &r.Finish, nil)
+	set(d, &r.Acknowledged, nil)
 	set(d, &r.Ended, time.Time{})
 	set(d, &r.Halt, nil)
 	set(d, &r.HaltedBy, nil)

@@ -42,6 +42,8 @@ type Run struct {
 	Cancelled bool // by the halt or after it, so there is no wrap-up
 	Finish    *schemas.RunFinished
 
+	Acknowledged *schemas.RunAcknowledged // since it last finished
+
 	// Trip is the first verdict that the fold reached against the run. It is
 	// kept until a resume, so a guard that reads the log late still agrees with
 	// one that read it at once.

@@ -41,6 +41,9 @@ func (r *Run) Summary() schemas.Summary {
 	if r.Halt != nil && r.Halt.Abort != nil && r.HaltedBy == r {
 		s.NeedsHuman = r.Halt.Abort.NeedsHuman
 	}
+	if r.Acknowledged != nil {
+		s.AcknowledgedBy = r.Acknowledged.By
+	}
 	var table useTable
 	for _, step := range r.Steps {
 		if step.Doubtful() {

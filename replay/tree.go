@@ -126,6 +126,8 @@ func (r *Run) apply(e schemas.RunEvent) error {
 		return r.resumed(e)
 	case *schemas.RunFinished:
 		return r.finished(e)
+	case *schemas.RunAcknowledged:
+		set(r.draft(), &r.Acknowledged, e)
 	case *schemas.StepIntent:
 		return r.intent(e)
 	case *schemas.StepResult:

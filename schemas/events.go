@@ -43,6 +43,7 @@ var eventTypes = map[string]Event{
 	"run_halted":         (*RunHalted)(nil),
 	"run_resumed":        (*RunResumed)(nil),
 	"run_finished":       (*RunFinished)(nil),
+	"run_acknowledged":   (*RunAcknowledged)(nil),
 	"step_intent":        (*StepIntent)(nil),
 	"step_result":        (*StepResult)(nil),
 	"step_refused":       (*StepRefused)(nil),
@@ -183,6 +184,13 @@ type RunFinished struct {
 
 // Payload returns the output.
 func (e *RunFinished) Payload() *Payload { return &e.Output }
+
+// RunAcknowledged is a person's word that they have dealt with a run that has ended.
+type RunAcknowledged struct {
+	On
+	By   string `json:"by"`
+	Note string `json:"note,omitzero"`
+}
 
 // GuardObserved records what a guard set to observe would have done, once per run and guard.
 type GuardObserved struct {

@@ -18,6 +18,8 @@ type Summary struct {
 	Message    string `json:"message,omitzero"`
 	NeedsHuman string `json:"needs_human,omitzero"`
 
+	AcknowledgedBy string `json:"acknowledged_by,omitzero" jsonschema:"Who has dealt with the run since it ended."`
+
 	Steps     int64       `json:"steps" jsonschema:"Model calls and tool calls."`
 	Refusals  int64       `json:"refusals,omitzero"`
 	Nudges    int64       `json:"nudges,omitzero"`

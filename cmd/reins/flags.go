@@ -66,34 +66,18 @@ type filterFlags struct {
 }
 
 func (f *filterFlags) add(flags *pflag.FlagSet) {
-	add := func(name, usage string, set func(string) error) {
+	add := func(name, usage string) {
 		flags.Func(name, usage, func(text string) error {
 			f.used = true
-			return set(text)
+			return f.Set(name, text)
 		})
 	}
-	add("status", "only runs with this `STATUS`: pending, running, parked, tripped or finished (repeat, or use commas)",
-		codesInto(&f.Status, "status", schemas.Statuses))
-	add("reason", "only runs with this `REASON`, such as budget_cost (repeat, or use commas)", codesInto(&f.Reason, "reason", schemas.Reasons))
-	add("agent", "only runs of the agent with this `NAME`", func(text string) error {
-		if f.Agent = text; text == "" {
-			return errors.New("it is empty")
-		}
-		return nil
-	})
-	add("label", "only runs with the label `KEY=VALUE` (repeat for several)", func(text string) error {
-		key, value, ok := strings.Cut(text, "=")
-		if _, twice := f.Labels[key]; !ok || key == "" || twice {
-			return errors.New("write KEY=VALUE, once for each key")
-		}
-		if f.Labels == nil {
-			f.Labels = map[string]string{}
-		}
-		f.Labels[key] = value
-		return nil
-	})
-	add("since", "only runs started at or after this `TIME`: a date, an RFC 3339 time, or an age such as 2h or 7d", momentInto(&f.Since))
-	add("until", "only runs started before this `TIME`", momentInto(&f.Until))
+	add("status", "only runs with this `STATUS`: pending, running, parked, tripped or finished (repeat, or use commas)")
+	add("reason", "only runs with this `REASON`, such as budget_cost (repeat, or use commas)")
+	add("agent", "only runs of the agent with this `NAME`")
+	add("label", "only runs with the label `KEY=VALUE` (repeat for several)")
+	add("since", "only runs started at or after this `TIME`: a date, an RFC 3339 time, or an age such as 2h or 7d")
+	add("until", "only runs started before this `TIME`")
 }
 
 func (f *filterFlags) in(tenant string) index.Filter {
@@ -102,32 +86,9 @@ func (f *filterFlags) in(tenant string) index.Filter {
 	return filter
 }
 
-func codesInto[T ~string](into *[]T, what string, codes []T) func(string) error {
-	return func(text string) error {
-		for part := range strings.SplitSeq(text, ",") {
-			code, err := schemas.ParseCode(what, part, codes)
-			if err != nil {
-				return err
-			}
-			*into = append(*into, code)
-		}
-		return nil
-	}
-}
-
-// momentInto reads a time. One without a zone is local.
 func momentInto(into *time.Time) func(string) error {
-	return func(text string) error {
-		if age, err := schemas.ParseDuration(text); err == nil {
-			*into = time.Now().Add(-age)
-			return nil
-		}
-		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly} {
-			if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-				*into = t
-				return nil
-			}
-		}
-		return errors.New("write a date such as 2027-01-31, an RFC 3339 time, or an age such as 2h or 7d")
+	return func(text string) (err error) {
+		*into, err = index.ParseMoment(text)
+		return err
 	}
 }

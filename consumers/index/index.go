@@ -22,6 +22,7 @@ import (
 const Stream = "REINS_INDEX"
 
 const (
+	allSubjects  = "reins_index.>"
 	runPrefix    = "reins_index.run."
 	cursorPrefix = "reins_index.cursor."
 	// openHeader marks the root's summary of a tree that is not over.
@@ -49,13 +50,17 @@ type cursor struct {
 
 type cursors [journal.Partitions]cursor
 
-func readCursors(ctx context.Context, store *journal.Store) (cursors, error) {
-	var all cursors
-	_, err := store.EnsureStream(ctx, jetstream.StreamConfig{
+func ensureStream(ctx context.Context, store *journal.Store) (jetstream.Stream, error) {
+	return store.EnsureStream(ctx, jetstream.StreamConfig{
 		Name: Stream, Description: "Summaries of Reins runs, built from the journal.",
-		Subjects: []string{"reins_index.>"}, Storage: jetstream.FileStorage, Replicas: store.Replicas,
+		Subjects: []string{allSubjects}, Storage: jetstream.FileStorage, Replicas: store.Replicas,
 		MaxMsgsPerSubject: 1, AllowAtomicPublish: true,
 	})
+}
+
+func readCursors(ctx context.Context, store *journal.Store) (cursors, error) {
+	var all cursors
+	_, err := ensureStream(ctx, store)
 	if err != nil {
 		return all, err
 	}

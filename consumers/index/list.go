@@ -57,10 +57,7 @@ func List(ctx context.Context, store *journal.Store, filter Filter) ([]schemas.S
 	if store.Confined != "" {
 		return nil, fmt.Errorf("listing runs needs credentials for the whole journal, and these are confined to the tenant %q", store.Confined)
 	}
-	flushCtx, cancel := context.WithTimeout(ctx, time.Second)
-	_, err := store.Conn.RequestWithContext(flushCtx, FlushSubject, nil) // it only shortens the catching up
-	cancel()
-	unattended := errors.Is(err, nats.ErrNoResponders)
+	unattended := flush(ctx, store)
 
 	f, err := NewFollower(ctx, store, AllPartitions())
 	if err != nil {
@@ -79,6 +76,14 @@ func List(ctx context.Context, store *journal.Store, filter Filter) ([]schemas.S
 		return nil, fmt.Errorf("list runs: %w", err)
 	}
 	return found.sorted(), nil
+}
+
+// flush asks the live followers to store what they have, and reports whether there are none.
+func flush(ctx context.Context, store *journal.Store) (unattended bool) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, err := store.Conn.RequestWithContext(ctx, FlushSubject, nil) // it only shortens the catching up
+	return errors.Is(err, nats.ErrNoResponders)
 }
 
 // catchUpStride is how many messages are folded before the trees that are over are let go.
@@ -116,10 +121,21 @@ type listing struct {
 	err    error
 }
 
-func (l *listing) add(subject string, data []byte) bool {
+func decodeSummary(data []byte) (*schemas.Summary, error) {
 	s := new(schemas.Summary)
 	if err := schemas.Unmarshal(data, s); err != nil {
-		l.err = fmt.Errorf("the index is damaged; delete the stream %s, and it is built again: %w", Stream, err)
+		return nil, fmt.Errorf("the index is damaged; delete the stream %s, and it is built again: %w", Stream, err)
+	}
+	return s, nil
+}
+
+func newestFirst(a, b *schemas.Summary) int {
+	return cmp.Or(b.Started.Compare(a.Started), strings.Compare(a.ID, b.ID), strings.Compare(a.Tenant, b.Tenant))
+}
+
+func (l *listing) add(subject string, data []byte) bool {
+	if s, err := decodeSummary(data); err != nil {
+		l.err = err
 	} else if l.runs[subject] = s; !l.filter.Match(s) {
 		delete(l.runs, subject)
 	}
@@ -131,9 +147,7 @@ func (l *listing) sorted() []schemas.Summary {
 	for _, s := range l.runs {
 		order = append(order, s)
 	}
-	slices.SortFunc(order, func(a, b *schemas.Summary) int {
-		return cmp.Or(b.Started.Compare(a.Started), strings.Compare(a.ID, b.ID), strings.Compare(a.Tenant, b.Tenant))
-	})
+	slices.SortFunc(order, newestFirst)
 	if l.filter.Limit > 0 {
 		order = order[:min(len(order), l.filter.Limit)]
 	}

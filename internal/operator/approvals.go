@@ -42,6 +42,15 @@ func approvalID(a *replay.Ask) string {
 	return fmt.Sprintf("%s@%d.%.*s", a.Step.Run.Tree.ID, a.Request.Ask, idDigest, a.Request.Digest)
 }
 
+// RequestOf describes a request, all but its arguments.
+func RequestOf(a *replay.Ask) ApprovalRequest {
+	r, e := a.Step.Run, a.Request
+	return ApprovalRequest{
+		ID: approvalID(a), Run: r.ID(), Tenant: r.Tree.Tenant, Step: a.Step.Number, Name: e.Name,
+		Effect: e.Effect, Digest: e.Digest, Why: e.Why, Asked: a.At, Expires: e.Expires,
+	}
+}
+
 // Approvals lists the open requests, oldest first: those of a run and its
 // descendants, or with an empty id those of every run.
 func (o Operator) Approvals(ctx context.Context, id string) ([]ApprovalRequest, error) {
@@ -79,10 +88,7 @@ func (o Operator) openRequests(ctx context.Context, tg target, descendants bool)
 			asker, e := a.Step.Run, a.Request
 			if a.Open() && !a.Expired(o.Store.Now()) && (asker == r || (descendants && slices.Contains(slices.Collect(asker.Lineage()), r))) {
 				args = append(args, e.Args)
-				found = append(found, ApprovalRequest{
-					ID: approvalID(a), Run: asker.ID(), Tenant: r.Tree.Tenant, Step: a.Step.Number, Name: e.Name,
-					Effect: e.Effect, Digest: e.Digest, Why: e.Why, Asked: a.At, Expires: e.Expires,
-				})
+				found = append(found, RequestOf(a))
 			}
 		}
 		return nil

@@ -1,0 +1,33 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/reins/reins/internal/engine"
+	"github.com/reins/reins/journal"
+	"github.com/reins/reins/schemas"
+)
+
+// Acknowledge records that a person has dealt with a run that has ended, which takes it out of the inbox.
+func (o Operator) Acknowledge(ctx context.Context, id, note string) error {
+	if err := engine.CheckText("the note", note, maxNote, false); err != nil {
+		return err
+	}
+	return o.onRun(ctx, "acknowledge", id, func(tg target) error {
+		return tg.Commit(func(tx *journal.TreeTx) error {
+			r, err := tg.run(tx.State)
+			switch {
+			case err != nil:
+				return err
+			case r.Finish == nil:
+				return errors.New("it has not ended")
+			case r.Acknowledged != nil:
+				return fmt.Errorf("%w: %s has acknowledged it", ErrAnswered, r.Acknowledged.By)
+			}
+			tx.Add(&schemas.RunAcknowledged{On: r.On(), By: o.by(), Note: note})
+			return nil
+		})
+	})
+}
