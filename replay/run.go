@@ -71,12 +71,19 @@ type Totals struct {
 	StepCount int64 // model and tool calls admitted
 	Refusals  int64
 	Nudges    int64
+	Repeats   int64 // nudges and refusals by the repetition guard
 	Changes   int64 // tool calls that changed something, or may have
 	InFlight  int64
 	Spent     schemas.Usage
 	Held      schemas.Usage
 	Estimated schemas.Usage // the part of Spent that was not reported
 	Excess    schemas.Usage // the part of Spent beyond declared holds
+}
+
+func (t *Totals) countRepeat(by schemas.Guard) {
+	if by == schemas.GuardRepetition {
+		t.Repeats++
+	}
 }
 
 func (r *Run) draft() *Draft { return &r.Tree.draft }

@@ -157,6 +157,9 @@ func (r *Run) intent(e *schemas.StepIntent) error {
 		sum.InFlight++
 		sum.Held = sum.Held.Plus(e.Hold)
 		sum.Nudges += int64(len(e.Notices))
+		for _, n := range e.Notices {
+			sum.countRepeat(n.Guard)
+		}
 		if e.Attempt == 0 && e.Role != schemas.RoleJudge {
 			sum.StepCount++
 		}
@@ -343,7 +346,10 @@ func (s *Step) refuse(e *schemas.StepRefused) {
 	if len(s.Attempts) > 0 {
 		return // it has drawn on the step limit already
 	}
-	s.Run.count(func(sum *Totals) { sum.Refusals++ })
+	s.Run.count(func(sum *Totals) {
+		sum.Refusals++
+		sum.countRepeat(e.Guard)
+	})
 	s.Run.observeRefusal(s)
 }
 

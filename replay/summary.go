@@ -28,7 +28,7 @@ func (r *Run) Summary() schemas.Summary {
 	s := schemas.Summary{
 		ID: r.ID(), Root: t.ID, Tenant: t.Tenant,
 		Agent: r.Start.Agent, Version: r.Start.Version, Goal: schemas.Clip(r.Start.Goal, summaryGoal), Labels: r.Labels(),
-		Status: r.Status(), Steps: r.StepCount, Refusals: r.Refusals, Nudges: r.Nudges,
+		Status: r.Status(), Steps: r.StepCount, Refusals: r.Refusals, Nudges: r.Nudges, Repeats: r.Repeats,
 		Tokens: schemas.TokenTotals(r.Spent.Tokens), Cost: r.Spent.Cost, Held: r.Held.Cost,
 		Estimated: r.Estimated, Excess: r.Excess,
 		Started: r.Started, Ended: r.Ended, RunTimeMS: r.Elapsed(t.At).Milliseconds(), Children: r.descendants,

@@ -43,6 +43,9 @@ var Reasons = []Reason{
 	NeedsApproval, InDoubt, Diverged, Escalated, CrashLoop,
 }
 
+// IsBudget reports whether the reason is a limit on steps, tokens, time or money.
+func (r Reason) IsBudget() bool { return strings.HasPrefix(string(r), "budget_") }
+
 // Status is where a run stands in its life.
 type Status string
 

@@ -15,7 +15,7 @@ import (
 var jsonOptions = json.JoinOptions(
 	json.Deterministic(true),
 	jsontext.AllowInvalidUTF8(true),
-	jsontext.PreserveRawStrings(true), // an exported payload keeps its bytes
+	jsontext.PreserveRawStrings(true),  // an exported payload keeps its bytes
 	jsontext.AllowDuplicateNames(true), // saves the check; a payload may have them too
 	json.WithMarshalers(json.MarshalToFunc(func(enc *jsontext.Encoder, d time.Duration) error {
 		return enc.WriteToken(jsontext.String(FormatDuration(d)))

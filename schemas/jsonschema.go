@@ -10,9 +10,10 @@ import (
 )
 
 // JSONSchemas generates a JSON Schema for each event type, by its stored name,
-// and for "commit" (a commit's header), "policy" and "summary".
+// and for "commit" (a commit's header), "policy", "summary" and "alert".
 func JSONSchemas() (map[string]*jsonschema.Schema, error) {
 	types := map[string]reflect.Type{
+		"alert":   reflect.TypeFor[Alert](),
 		"commit":  reflect.TypeFor[Header](),
 		"policy":  reflect.TypeFor[Policy](),
 		"summary": reflect.TypeFor[Summary](),
@@ -58,6 +59,8 @@ func JSONSchemaOf(t reflect.Type) (*jsonschema.Schema, error) {
 		reflect.TypeFor[Effect]():         enum(Effects),
 		reflect.TypeFor[Kind]():           enum(Kinds),
 		reflect.TypeFor[Mode]():           enum(Modes),
+		reflect.TypeFor[AlertKind]():      enum(AlertKinds),
+		reflect.TypeFor[Measure]():        enum(Measures),
 		reflect.TypeFor[Gate]():           enum(Gates),
 		reflect.TypeFor[Role]():           enum(Roles),
 		reflect.TypeFor[Target]():         enum(Targets),

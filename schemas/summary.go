@@ -23,6 +23,7 @@ type Summary struct {
 	Steps     int64       `json:"steps" jsonschema:"Model calls and tool calls."`
 	Refusals  int64       `json:"refusals,omitzero"`
 	Nudges    int64       `json:"nudges,omitzero"`
+	Repeats   int64       `json:"repeats,omitzero" jsonschema:"The nudges and refusals that came from the repetition guard."`
 	Tokens    TokenTotals `json:"tokens"`
 	Cost      Money       `json:"cost_usd"`
 	Held      Money       `json:"held_usd"`
