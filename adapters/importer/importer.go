@@ -27,11 +27,17 @@ func Import(ctx context.Context, store *journal.Store, tenant string, t *transcr
 	tenant = cmp.Or(tenant, schemas.DefaultTenant)
 	key := journal.KeyOf(tenant, t.ID)
 	err = errors.Join(engine.CheckText("the id", t.ID, engine.MaxID, true), engine.CheckText("the tenant", tenant, engine.MaxName, true))
+	var present bool
 	if err == nil {
+		present, err = stored(ctx, store, key, t)
+	}
+	if err == nil && !present {
 		added, err = install(ctx, store, key, Events(t, tenant, store.Now()))
 	}
-	if errors.Is(err, journal.ErrExists) {
-		err = sameAsStored(ctx, store, key, t)
+	if errors.Is(err, journal.ErrExists) { // another import was first
+		if present, err = stored(ctx, store, key, t); err == nil && !present {
+			err = journal.ErrExists
+		}
 	}
 	if err != nil {
 		return false, fmt.Errorf("%s: run %q: %w", t.Place, schemas.Clip(t.ID, 100), err)
@@ -52,20 +58,24 @@ func install(ctx context.Context, store *journal.Store, key journal.TreeKey, eve
 	return store.Install(ctx, builder)
 }
 
-func sameAsStored(ctx context.Context, store *journal.Store, key journal.TreeKey, t *transcripts.Transcript) error {
+// stored reports whether the journal has the whole of a transcript, or why its id is taken.
+func stored(ctx context.Context, store *journal.Store, key journal.TreeKey, t *transcripts.Transcript) (bool, error) {
 	log, err := store.Load(ctx, key, nil)
 	if err != nil {
-		return err
+		return false, err
 	}
-	switch stored := log.State; {
-	case stored.Removed != nil:
-		return nil // importing again must not undo an erasure
-	case stored.Root == nil || !stored.Imported:
-		return errors.New("a run of this journal has that id")
-	case stored.Root.Start.Digest != digest(t) || stored.Root.Finish == nil:
-		return errors.New("it was imported before with other content, and the journal keeps that; import this one under another tenant")
+	switch tree := log.State; {
+	case tree.Removed != nil:
+		return true, nil // importing again must not undo an erasure
+	case tree.Root == nil:
+		return false, nil
+	case !tree.Imported:
+		return false, errors.New("a run of this journal has that id")
+	case tree.Root.Start.Digest != digest(t):
+		return false, errors.New("it was imported before with other content, and the journal keeps that; import this one under another tenant")
+	default:
+		return tree.Root.Finish != nil, nil
 	}
-	return nil
 }
 
 func digest(t *transcripts.Transcript) string {

@@ -239,7 +239,7 @@ func (s *step) judge(tx *journal.TreeTx, r *replay.Run, e *schemas.StepResult, e
 		e.Again = stopping || e.Error.Kind == schemas.FailurePanic || (e.Unknown && !current.Effect.Repeatable()) ||
 			(e.Error.Transient() && current.Tries+1 < int(s.policy.Attempts))
 	}
-	if !current.Attempts[e.Attempt].Settled() && current.Role == "" {
+	if !current.Attempts[e.Attempt].Settled() && current.Role == "" && !e.Again {
 		e.Notices = r.Warnings(e.Usage, fleet, tx.Now)
 	}
 }

@@ -79,13 +79,15 @@ type Step struct {
 // Of describes a run. Its tree must have been folded with its payloads.
 func Of(r *replay.Run, o Options) (*Run, error) {
 	d := describer{Options: o, tree: r.Tree}
-	return d.run(r), d.err
+	run := d.run(r)
+	return run, d.err
 }
 
 // OfStep describes one step, with no running total.
 func OfStep(s *replay.Step, o Options) (Step, error) {
 	d := describer{Options: o, tree: s.Run.Tree}
-	return d.step(s), d.err
+	step := d.step(s)
+	return step, d.err
 }
 
 type describer struct {
@@ -140,7 +142,8 @@ func (d *describer) run(r *replay.Run) *Run {
 	for _, s := range r.Steps {
 		step := d.step(s)
 		total = total.Plus(step.Usage)
-		step.Total, out.Timeline = total, append(out.Timeline, step)
+		step.Total = total
+		out.Timeline = append(out.Timeline, step)
 	}
 	for _, child := range r.Children {
 		out.Runs = append(out.Runs, d.run(child))
