@@ -38,9 +38,31 @@ func (d *Decision) consider(r *Run, v guards.Verdict) {
 		}
 	case v.Action == guards.Nudge:
 		d.Notices = append(d.Notices, schemas.Notice{Guard: v.Guard, Message: v.Message})
-	case v.Action > d.Action:
+	default:
+		d.enforce(r, v)
+	}
+}
+
+func (d *Decision) enforce(r *Run, v guards.Verdict) {
+	if v.Action > d.Action {
 		d.Verdict, d.Target = v, r
 	}
+}
+
+// binding is Budget with only the limits that a guard enforces. If the policy
+// sets the guard to observe, those are the fleet's: a run cannot opt out of them.
+func (r *Run) binding(guard schemas.Guard, fleet guards.Fleet, now time.Time) *guards.Budget {
+	b := r.Budget(fleet, now)
+	if r.observes(guard) {
+		if b.Limits = fleet.Limits; r.Parent != nil {
+			b.Limits = schemas.Limits{}
+		}
+	}
+	return b
+}
+
+func (r *Run) observes(guard schemas.Guard) bool {
+	return r.Tree.Policy.Mode(guard) == schemas.ModeObserve
 }
 
 // Admit asks every guard but approval and the tenant's ceiling, which need the
@@ -57,7 +79,10 @@ func (r *Run) Admit(req Request, fleet guards.Fleet, now time.Time) Decision {
 	r.admitDraw(&d, draw, fleet, now)
 	switch req.Kind {
 	case schemas.KindChild:
-		d.consider(r, r.fanOut(fleet, true))
+		d.enforce(r, r.fanOut(true, func(a *Run) schemas.Limits { return a.binding(schemas.GuardFanOut, fleet, now).Limits }))
+		if r.observes(schemas.GuardFanOut) {
+			d.consider(r, r.fanOut(true, func(a *Run) schemas.Limits { return a.Limits }))
+		}
 	case schemas.KindTool:
 		d.consider(r, fleet.Check(schemas.TargetTool, req.Name))
 		if first {
@@ -77,7 +102,11 @@ func (r *Run) Admit(req Request, fleet guards.Fleet, now time.Time) Decision {
 
 func (r *Run) admitDraw(d *Decision, draw guards.Draw, fleet guards.Fleet, now time.Time) {
 	for a := range r.Lineage() {
-		if a.Limits != (schemas.Limits{}) {
+		if a.Limits == (schemas.Limits{}) {
+			continue
+		}
+		d.enforce(a, a.binding(schemas.GuardBudget, fleet, now).Admit(draw))
+		if r.observes(schemas.GuardBudget) {
 			d.consider(a, a.Budget(fleet, now).Admit(draw))
 		}
 	}
@@ -91,7 +120,7 @@ func (r *Run) Fits(draw guards.Draw, fleet guards.Fleet, now time.Time) guards.V
 }
 
 // fanOut judges one more busy child of r: a new one, or one that comes back to work.
-func (r *Run) fanOut(fleet guards.Fleet, isNew bool) (worst guards.Verdict) {
+func (r *Run) fanOut(isNew bool, limits func(*Run) schemas.Limits) (worst guards.Verdict) {
 	var depth int64
 	for a := range r.Lineage() {
 		depth++
@@ -102,7 +131,7 @@ func (r *Run) fanOut(fleet guards.Fleet, isNew bool) (worst guards.Verdict) {
 		if isNew {
 			family.Depth, family.Total = depth, a.descendants+1
 		}
-		if v := guards.FanOut(a.Budget(fleet, time.Time{}).Limits, family); v.Action > worst.Action {
+		if v := guards.FanOut(limits(a), family); v.Action > worst.Action {
 			worst = v
 		}
 	}
@@ -111,9 +140,8 @@ func (r *Run) fanOut(fleet guards.Fleet, isNew bool) (worst guards.Verdict) {
 
 // HasPlace reports whether the run may be claimed without passing a limit on concurrent children.
 func (r *Run) HasPlace(fleet guards.Fleet) bool {
-	return r.busy || r.Parent == nil || r.busyChildren > 0 ||
-		r.Tree.Policy.Mode(schemas.GuardFanOut) == schemas.ModeObserve ||
-		r.Parent.fanOut(fleet, false).Action == guards.Allow
+	limits := func(a *Run) schemas.Limits { return a.binding(schemas.GuardFanOut, fleet, time.Time{}).Limits }
+	return r.busy || r.Parent == nil || r.busyChildren > 0 || r.Parent.fanOut(false, limits).Action == guards.Allow
 }
 
 // Overdue returns the outermost of the run and its ancestors that should be
@@ -140,12 +168,7 @@ func (r *Run) overdue(fleet guards.Fleet, now time.Time) guards.Verdict {
 			return v
 		}
 	}
-	b := r.Budget(fleet, now)
-	if t.Policy.Mode(schemas.GuardBudget) == schemas.ModeObserve {
-		// A run's own policy cannot opt out of the fleet's.
-		b.Limits = fleet.Limits
-	}
-	return b.Overrun()
+	return r.binding(schemas.GuardBudget, fleet, now).Overrun()
 }
 
 // HaltEvent returns the event that records a verdict against the run.
@@ -172,11 +195,8 @@ func (r *Run) Unrecorded(verdicts []guards.Verdict) []*schemas.GuardObserved {
 // TimeLeft returns how long the run may go on, by its own limit and its ancestors'.
 func (r *Run) TimeLeft(fleet guards.Fleet, now time.Time) time.Duration {
 	left := time.Duration(schemas.Unlimited)
-	if r.Tree.Policy.Mode(schemas.GuardBudget) == schemas.ModeObserve {
-		return left
-	}
 	for a := range r.Lineage() {
-		left = min(left, a.Budget(fleet, now).TimeLeft())
+		left = min(left, a.binding(schemas.GuardBudget, fleet, now).TimeLeft())
 	}
 	return left
 }

@@ -79,12 +79,12 @@ func (r *Run) observeRefusal(s *Step) {
 
 func (r *Run) observePoll(s *Step, call schemas.CallPrint, answer schemas.ResultPrint) {
 	now := poll{answer, s.Number, r.Elapsed(r.Tree.At), r.Spent.Cost}
-	first, known := r.polls[call]
+	first, known := r.polls[call.Hash]
 	if !known || first.answer != answer {
 		if len(r.polls) == maxPolls {
 			clear(r.polls)
 		}
-		put(r.draft(), &r.polls, call, now)
+		put(r.draft(), &r.polls, call.Hash, now)
 		return
 	}
 	v := guards.Poll(s.Name, r.Tree.Policy.Tools[s.Name], now.elapsed-first.elapsed, now.spent-first.spent)

@@ -189,7 +189,7 @@ func (r *Run) resumed(e *schemas.RunResumed) error {
 		if m.Park != nil && m.Park.Divergence != nil && e.AcceptDivergence {
 			set(d, &m.Era, m.Era+1)
 			if s := m.Step(m.Park.Divergence.Recorded); s != nil && s.Name == m.Park.Divergence.Name {
-				set(d, &s.Accepted, m.Park.Divergence.Digest)
+				set(d, &s.Accepted, true)
 			}
 			set(d, &m.Park, &schemas.RunParked{})
 		}

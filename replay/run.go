@@ -52,7 +52,7 @@ type Run struct {
 	byKey    map[string]*Step
 	inFlight map[*Step]struct{}
 	history  loops.History
-	polls    map[schemas.CallPrint]poll
+	polls    map[string]poll // by the hash of the call's print
 	warned   map[string]bool
 	observe  []guards.Verdict // what guards set to observe have found
 	lowScore int              // the step of the judge's last score, if it was low

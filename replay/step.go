@@ -46,8 +46,8 @@ type Step struct {
 	Notices    []schemas.Notice
 
 	Ask *Ask
-	// Accepted is the digest of a different call that an operator let stand for this step.
-	Accepted string
+	// Accepted says that an operator let this step stand for a call of its name with other arguments.
+	Accepted bool
 }
 
 // Attempt is one try at a step.
@@ -257,7 +257,7 @@ func (s *Step) countChange() {
 	}
 	s.Run.count(func(sum *Totals) { sum.Changes++ })
 	if s.Effect == schemas.Irreversible {
-		put(s.Run.draft(), &s.Run.Tree.sent, s.Last().Intent.Print, s)
+		put(s.Run.draft(), &s.Run.Tree.sent, s.Last().Intent.Print.Hash, s)
 	}
 }
 

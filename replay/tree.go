@@ -31,9 +31,9 @@ type Tree struct {
 	Counted bool // toward the tenant's runs of some day
 
 	byPath  map[string]*Run
-	largest map[callName]schemas.Usage  // the most that a call of each name has used
-	sent    map[schemas.CallPrint]*Step // irreversible calls that were made
-	workers int                         // runs that a worker holds
+	largest map[callName]schemas.Usage // the most that a call of each name has used
+	sent    map[string]*Step           // irreversible calls that were made, by their print's hash
+	workers int                        // runs that a worker holds
 	draft   Draft
 }
 
@@ -174,4 +174,4 @@ func (t *Tree) learn(s *Step, used schemas.Usage) {
 }
 
 // Sent returns the irreversible call with this print that the tree has already made, or nil.
-func (t *Tree) Sent(call schemas.CallPrint) *Step { return t.sent[call] }
+func (t *Tree) Sent(call schemas.CallPrint) *Step { return t.sent[call.Hash] }

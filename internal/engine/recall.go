@@ -23,7 +23,7 @@ type script struct {
 
 type scripted struct {
 	schemas.Call
-	accepted string
+	accepted bool
 	effect   bool
 	needed   bool // a session that ends without reaching it has diverged
 	reached  bool
@@ -75,13 +75,16 @@ func (sc *script) unreached(match func(*scripted) bool) string {
 // stands for. The same call takes its record. A model call or a value takes the
 // next of its name, since later effects were based on it. A read with other
 // arguments runs afresh. An effect with other arguments may be the same act or
-// another, so it clashes unless an operator has accepted that very pair.
+// another, so it clashes unless an operator has accepted that for this very step.
 func (sc *script) takeEarlier(call schemas.Call) (key string, clash bool) {
 	steps := sc.earlier[call.Name]
 	find := func(match func(*scripted) bool) int {
 		return slices.IndexFunc(steps, func(s *scripted) bool { return s.Kind == call.Kind && match(s) })
 	}
-	i := find(func(s *scripted) bool { return s.Digest == call.Digest || s.accepted == call.Digest })
+	i := find(func(s *scripted) bool { return s.Digest == call.Digest })
+	if i < 0 {
+		i = find(func(s *scripted) bool { return s.accepted && s.effect })
+	}
 	if i < 0 {
 		i = find(func(s *scripted) bool { return s.effect || s.Kind != schemas.KindTool })
 		if i < 0 {
@@ -140,7 +143,7 @@ func (p position) recall(call schemas.Call, args []byte) (*record, error) {
 		return nil, err
 	case rec == nil:
 		return p.recallMoved(call, args)
-	case rec.Call == call:
+	case rec.Call == call || (rec.Accepted && rec.State == replay.Done && rec.Kind == call.Kind && rec.Name == call.Name):
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.script.reach(p.key)
