@@ -9,12 +9,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reins/reins/internal/display"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/schemas"
 )
 
 // View is a copy of the index in memory, for a server that lists runs often. It
-// needs a guard consumer to keep the index up. It is safe for concurrent use.
+// needs a guard consumer to keep the index up. Its summaries have their secrets
+// masked, so that no search can find one. It is safe for concurrent use.
 type View struct {
 	store *journal.Store
 
@@ -87,7 +89,9 @@ func (v *View) add(m journal.Message) bool {
 	var s *schemas.Summary
 	var err error
 	if strings.HasPrefix(m.Subject, runPrefix) {
-		s, err = decodeSummary(m.Data)
+		if s, err = decodeSummary(m.Data); err == nil {
+			*s = display.Summary(*s)
+		}
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -49,6 +49,8 @@ type Budget struct {
 	Held  string  `json:"held,omitzero"`
 	Limit string  `json:"limit"`
 	Share float64 `json:"share"` // spent, of the limit
+	// HeldShare is what is held, of the limit.
+	HeldShare float64 `json:"held_share,omitzero"`
 }
 
 // Step is one position in a run.
@@ -81,6 +83,12 @@ func Of(r *replay.Run, o Options) (*Run, error) {
 	d := describer{Options: o, tree: r.Tree}
 	run := d.run(r)
 	return run, d.err
+}
+
+// Head describes a run without its steps and descendants, which may be many.
+func Head(r *replay.Run, o Options) (*Run, error) {
+	d := describer{Options: o, tree: r.Tree}
+	return d.head(r), d.err
 }
 
 // OfStep describes one step, with no running total.
@@ -120,7 +128,7 @@ func (d *describer) payload(p *schemas.Payload) jsontext.Value {
 	return display.JSON(data)
 }
 
-func (d *describer) run(r *replay.Run) *Run {
+func (d *describer) head(r *replay.Run) *Run {
 	out := &Run{Summary: r.Summary(), Budgets: Budgets(r, d.Fleet, d.Now), Observed: r.Observed, Input: d.payload(&r.Start.Input)}
 	if out.Goal = r.Start.Goal; !d.Reveal {
 		out.Summary = display.Summary(out.Summary)
@@ -138,6 +146,11 @@ func (d *describer) run(r *replay.Run) *Run {
 	if r.Finish != nil {
 		out.Output = d.payload(&r.Finish.Output)
 	}
+	return out
+}
+
+func (d *describer) run(r *replay.Run) *Run {
+	out := d.head(r)
 	var total schemas.Usage
 	for _, s := range r.Steps {
 		step := d.step(s)
@@ -170,7 +183,7 @@ func Budgets(r *replay.Run, fleet guards.Fleet, now time.Time) (budgets []Budget
 		}
 		b := Budget{Name: m.Name, Spent: m.Format(m.Spent), Limit: m.Format(m.Limit), Share: float64(m.Spent) / float64(m.Limit)}
 		if m.Held > 0 {
-			b.Held = m.Format(m.Held)
+			b.Held, b.HeldShare = m.Format(m.Held), float64(m.Held)/float64(m.Limit)
 		}
 		budgets = append(budgets, b)
 	}
