@@ -1,0 +1,14 @@
+//go:build linux
+
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestFencingCanStillBeTakenOut(t *testing.T) {
+	_, err := withoutFence()
+	require.NoError(t, err)
+}
