@@ -17,6 +17,8 @@ type (
 	Resolution = operator.Resolution
 	// Resumption says how a run is to go on.
 	Resumption = operator.Resumption
+	// Forking says where a fork begins, and how it differs from the original.
+	Forking = operator.Forking
 	// Ceiling is a tenant's daily ceiling. A zero field leaves that part as it is.
 	Ceiling = operator.Ceiling
 	// TenantDay is a tenant's ceiling, and its use of it today.
@@ -65,6 +67,14 @@ func (o Operator) Cancel(ctx context.Context, id, note string) error {
 // A Worker then takes it up; a run that was started by Run needs another call of Run.
 func (o Operator) Resume(ctx context.Context, id string, how Resumption) error {
 	return o.op.Resume(ctx, id, how)
+}
+
+// Fork starts a new run from the answers that a run had at one of its steps, and
+// returns its id. A Worker takes it up if it would the original; otherwise call
+// Run with that id. It inherits no spend and no approval, and needs one for each
+// call of a tool with which the original changed something.
+func (o Operator) Fork(ctx context.Context, id string, how Forking) (string, error) {
+	return o.op.Fork(ctx, id, how)
 }
 
 // Approvals lists the calls that wait for a person, oldest first: those of a run

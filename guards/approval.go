@@ -47,6 +47,11 @@ func Approval(p *schemas.Policy, name string, effect schemas.Effect, args []byte
 	return ""
 }
 
+// ApprovalMessage makes a sentence of what Approval returns.
+func ApprovalMessage(name, why string) string {
+	return fmt.Sprintf("The call of %q needs a person's approval: %s.", name, why)
+}
+
 const maxArrayNesting = 8
 
 // lookUp returns every value that a tool might read at path. Decoders differ on

@@ -21,6 +21,14 @@ type Request struct {
 	Extra []guards.Verdict
 }
 
+// Under applies what a policy says about a tool to a call as its code declares it.
+func (req *Request) Under(tool schemas.ToolPolicy, args []byte) {
+	req.Effect, req.Poll = schemas.StricterEffect(req.Effect, tool.Effect), req.Poll || tool.Poll
+	if len(tool.Identity) > 0 {
+		req.Print = loops.PrintCall(req.Name, args, tool.Identity)
+	}
+}
+
 // Decision is what all the guards together make of a request.
 type Decision struct {
 	guards.Verdict

@@ -177,8 +177,7 @@ func (r *Run) resumed(e *schemas.RunResumed) error {
 		return err
 	}
 	d := r.draft()
-	total := e.Limits.TotalTokens
-	set(d, &r.Limits, e.Limits.Or(schemas.Limits{InputTokens: total, OutputTokens: total}).Or(r.Limits))
+	set(d, &r.Limits, r.Limits.With(e.Limits))
 	for m := range r.Family() {
 		if m.Finish != nil && (m == r || m.HaltedBy == r) {
 			m.reopen()

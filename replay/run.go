@@ -69,6 +69,7 @@ type Run struct {
 // Totals add up a run and its descendants.
 type Totals struct {
 	StepCount int64 // model and tool calls admitted
+	Copied    int64 // calls that a fork took from the original
 	Refusals  int64
 	Nudges    int64
 	Repeats   int64 // nudges and refusals by the repetition guard

@@ -32,6 +32,7 @@ type Step struct {
 	Effect       schemas.Effect
 	Role         schemas.Role
 	Args         *schemas.Payload
+	Copied       bool // by a fork, so it is neither work nor evidence of this run
 
 	Attempts []Attempt
 	Tries    int  // attempts that ended in a transient error
@@ -145,7 +146,7 @@ func (r *Run) intent(e *schemas.StepIntent) error {
 	if (s.State != Ready && s.State != Asking) || e.Attempt != len(s.Attempts) {
 		return s.stateError()
 	}
-	s.State, s.Effect, s.Resolution = InFlight, e.Effect, nil
+	s.State, s.Effect, s.Resolution, s.Copied = InFlight, e.Effect, nil, e.Copied
 	s.Attempts = append(s.Attempts, Attempt{Intent: e, Began: t.At, lease: t.Lease})
 	s.Notices = append(s.Notices, e.Notices...)
 	if e.Args.Size > 0 {
@@ -156,6 +157,10 @@ func (r *Run) intent(e *schemas.StepIntent) error {
 	r.count(func(sum *Totals) {
 		sum.InFlight++
 		sum.Held = sum.Held.Plus(e.Hold)
+		if e.Copied {
+			sum.Copied++
+			return
+		}
 		sum.Nudges += int64(len(e.Notices))
 		for _, n := range e.Notices {
 			sum.countRepeat(n.Guard)
@@ -244,7 +249,9 @@ func (s *Step) settleDoubt(a *Attempt) {
 }
 
 func (s *Step) deliver(e *schemas.StepResult) {
-	s.State, s.Result = Done, e
+	if s.State, s.Result = Done, e; s.Copied {
+		return
+	}
 	if e.Error == nil || e.Error.Kind == schemas.FailureInvalid {
 		s.countChange()
 	}
@@ -342,8 +349,8 @@ func (r *Run) refused(e *schemas.StepRefused) error {
 }
 
 func (s *Step) refuse(e *schemas.StepRefused) {
-	s.State, s.Refusal = Refused, e
-	if len(s.Attempts) > 0 {
+	s.State, s.Refusal, s.Copied = Refused, e, e.Copied
+	if len(s.Attempts) > 0 || s.Copied {
 		return // it has drawn on the step limit already
 	}
 	s.Run.count(func(sum *Totals) {

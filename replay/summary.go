@@ -32,7 +32,7 @@ func (r *Run) Summary() schemas.Summary {
 		Tokens: schemas.TokenTotals(r.Spent.Tokens), Cost: r.Spent.Cost, Held: r.Held.Cost,
 		Estimated: r.Estimated, Excess: r.Excess,
 		Started: r.Started, Ended: r.Ended, RunTimeMS: r.Elapsed(t.At).Milliseconds(), Children: r.descendants,
-		ChangedNothing: r.ChangedNothing(), Imported: t.Imported,
+		ChangedNothing: r.ChangedNothing(), Imported: t.Imported, ForkOf: r.Start.ForkOf, Copied: r.Copied,
 	}
 	s.Reason, s.Message = r.Why()
 	if r.Parent != nil {
@@ -83,6 +83,9 @@ func (t *useTable) add(use schemas.Use) {
 }
 
 func (t *useTable) addStep(s *Step) {
+	if s.Copied {
+		return
+	}
 	for i := range s.Attempts {
 		a := &s.Attempts[i]
 		use := schemas.Use{Kind: s.Kind, Name: s.Name, Usage: a.Charged}

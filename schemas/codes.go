@@ -154,3 +154,15 @@ func ParseCode[T ~string](what, text string, codes []T) (T, error) {
 	}
 	return "", fmt.Errorf("unknown %s %q: use one of %s", what, text, strings.Join(names, ", "))
 }
+
+// AddCodes parses codes with commas between them, and appends them.
+func AddCodes[T ~string](into *[]T, what, text string, codes []T) error {
+	for part := range strings.SplitSeq(text, ",") {
+		code, err := ParseCode(what, part, codes)
+		if err != nil {
+			return err
+		}
+		*into = append(*into, code)
+	}
+	return nil
+}

@@ -97,11 +97,23 @@ type RunStarted struct {
 	Submitted bool              `json:"submitted,omitzero" jsonschema:"Any worker that declares the agent and version may run it."`
 	Imported  bool              `json:"imported,omitzero" jsonschema:"A record of a run made elsewhere. It is never halted, and is not spend."`
 	ForkOf    string            `json:"fork_of,omitzero" jsonschema:"The run that this one was forked from."`
+	ForkAt    int               `json:"fork_at,omitzero" jsonschema:"The number of that run's last step that was copied."`
+	ForkBy    string            `json:"fork_by,omitzero" jsonschema:"The person who made the fork."`
+	Written   []Written         `json:"written,omitempty" jsonschema:"Writes made in the trees that this one was forked from. A further call of one of those tools needs approval."`
 	Input     Payload           `json:"input,omitzero"`
 }
 
 // Payload returns the input.
 func (e *RunStarted) Payload() *Payload { return &e.Input }
+
+// Written is a tool call that changed something, or may have, before a fork was made.
+type Written struct {
+	Run     string `json:"run"`
+	Step    int    `json:"step"`
+	Name    string `json:"name"`
+	Digest  string `json:"digest"`
+	Unknown bool   `json:"unknown,omitzero" jsonschema:"Nobody knew whether it took effect."`
+}
 
 // Allowance is a part of a budget that ordinary steps cannot use.
 type Allowance struct {

@@ -54,6 +54,12 @@ func (l Limits) Or(fallback Limits) Limits {
 	return l
 }
 
+// With returns l with the limits that changes sets. A new total of tokens also
+// replaces the limits on input and output, which could otherwise undercut it.
+func (l Limits) With(changes Limits) Limits {
+	return changes.Or(Limits{InputTokens: changes.TotalTokens, OutputTokens: changes.TotalTokens}).Or(l)
+}
+
 // Within returns the tighter of l and ceiling in each dimension that either sets.
 func (l Limits) Within(ceiling Limits) Limits {
 	if ceiling == (Limits{}) {

@@ -31,6 +31,7 @@ type StepIntent struct {
 	Effect  Effect        `json:"effect"`
 	Role    Role          `json:"role,omitzero"`
 	Poll    bool          `json:"poll,omitzero"`
+	Copied  bool          `json:"copied,omitzero" jsonschema:"A fork took it from the original. It is no work or spend of this run."`
 	Hold    Usage         `json:"hold,omitzero"`
 	Timeout time.Duration `json:"timeout" jsonschema:"The call may not start, or go on, this long after the commit's time."`
 	Print   CallPrint     `json:"print,omitzero"`
@@ -50,6 +51,7 @@ type StepResult struct {
 	Error     *Failure    `json:"error,omitzero"`
 	Unknown   bool        `json:"unknown,omitzero" jsonschema:"The call may or may not have taken effect."`
 	Again     bool        `json:"again,omitzero" jsonschema:"The agent was not given this result: the step is not over."`
+	Replaced  bool        `json:"replaced,omitzero" jsonschema:"The person who made a fork gave this result."`
 	Model     string      `json:"model,omitzero"`
 	Usage     Usage       `json:"usage,omitzero"`
 	Estimated bool        `json:"estimated,omitzero" jsonschema:"The usage was not reported, and is an estimate."`
@@ -104,6 +106,7 @@ type StepRefused struct {
 	On
 	Call
 	Guard   Guard     `json:"guard,omitzero" jsonschema:"Absent if the caller's own context had ended."`
+	Copied  bool      `json:"copied,omitzero" jsonschema:"A fork took it from the original. It is no work or spend of this run."`
 	Message string    `json:"message"`
 	Print   CallPrint `json:"print,omitzero"`
 	Args    Payload   `json:"args,omitzero"`

@@ -41,6 +41,9 @@ type Summary struct {
 	Imported       bool `json:"imported,omitzero"`
 	Removed        bool `json:"removed,omitzero" jsonschema:"Pruned or erased: only this summary is left."`
 
+	ForkOf string `json:"fork_of,omitzero" jsonschema:"The run that this one was forked from."`
+	Copied int64  `json:"copied_steps,omitzero" jsonschema:"Steps that a fork took from the original. They are in no other figure."`
+
 	Damaged string `json:"damaged,omitzero" jsonschema:"Why the run's log cannot be read to its end. The rest is as of the damage."`
 
 	Uses []Use `json:"uses,omitempty" jsonschema:"This run's own steps, by model and by tool."`

@@ -102,6 +102,9 @@ func Events(t *transcripts.Transcript, tenant string, now time.Time) iter.Seq2[t
 		}
 		conversation := 0 // bytes so far
 		for i, entry := range t.Entries {
+			if awaitsUser(t.Entries, i) && !yield(at, &schemas.WaitBegan{}) {
+				return
+			}
 			if entry.At.After(at) {
 				at = entry.At
 			}
@@ -119,6 +122,18 @@ func Events(t *transcripts.Transcript, tenant string, now time.Time) iter.Seq2[t
 		}
 		yield(at, &schemas.RunFinished{Reason: schemas.Completed})
 	}
+}
+
+// awaitsUser reports whether the time before an entry was spent waiting for the
+// user: it is the user's message, or the first of the system's that come with one.
+func awaitsUser(entries []transcripts.Entry, i int) bool {
+	if entries[i].At.IsZero() || (i > 0 && entries[i-1].Kind == transcripts.System) {
+		return false
+	}
+	for i < len(entries) && entries[i].Kind == transcripts.System {
+		i++
+	}
+	return i < len(entries) && entries[i].Kind == transcripts.User
 }
 
 func start(t *transcripts.Transcript, tenant string) *schemas.RunStarted {

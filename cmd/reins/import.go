@@ -57,13 +57,13 @@ type importJob struct {
 const importWriters = 4
 
 func (a *app) importFiles(ctx context.Context, op operator.Operator, named []string) error {
-	files, err := transcripts.Files(slices.DeleteFunc(slices.Clone(named), func(name string) bool { return name == "-" }))
+	files, err := logFiles(named)
 	if err != nil {
 		return err
 	}
 	size := totalSize(files)
 	if slices.Contains(named, "-") {
-		files, size = append(files, "-"), -1
+		size = -1
 	}
 	job := &importJob{app: a, op: op, bar: progressbar.NewOptions64(max(size, -1),
 		progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetVisibility(isTerminal(a.stderr)),
@@ -73,8 +73,7 @@ func (a *app) importFiles(ctx context.Context, op operator.Operator, named []str
 	job.writers, writeCtx = errgroup.WithContext(ctx)
 	job.writers.SetLimit(importWriters)
 	for i := 0; i < len(files) && writeCtx.Err() == nil; i++ {
-		// A folder may hold other files too.
-		if err := job.importFile(writeCtx, files[i]); err != nil && (!errors.Is(err, transcripts.ErrNotLog) || slices.Contains(named, files[i])) {
+		if err := job.importFile(writeCtx, files[i]); matters(err, files[i], named) {
 			job.count(false, err)
 		}
 	}
@@ -94,23 +93,17 @@ func totalSize(files []string) (size int64) {
 	return max(size, 1)
 }
 
-// exportHead is how much of a file is looked at to tell an export from a transcript.
-const exportHead = 256
-
 func (job *importJob) importFile(ctx context.Context, name string) error {
-	file := io.NopCloser(job.stdin)
-	if name != "-" {
-		var err error
-		if file, err = os.Open(name); err != nil {
-			return err
-		}
+	file, err := job.openFile(name)
+	if err != nil {
+		return err
 	}
 	defer file.Close()
 	text, err := transcripts.Text(io.TeeReader(file, progress{job.bar}))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	if head, _ := text.Peek(exportHead); operator.IsExport(head) { // the reader meets any error again
+	if isExport(text) {
 		return job.op.Restore(ctx, name, text, func(_ schemas.Place, added bool, err error) { job.count(added, err) })
 	}
 	for t, err := range transcripts.Read(name, text) {

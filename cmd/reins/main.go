@@ -99,6 +99,12 @@ func (a *app) rootCommand() *cobra.Command {
 		a.showCommand(),
 		a.approvalsCommand(),
 	)
+	group("Debug",
+		a.whyCommand(),
+		a.diffCommand(),
+		a.forkCommand(),
+		a.whatifCommand(),
+	)
 	group("Act on a run",
 		a.cancelCommand(),
 		a.resumeCommand(),

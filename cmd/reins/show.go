@@ -20,7 +20,8 @@ const previewSize, jsonPayloadSize = 512, 64 << 10
 
 type showFlags struct {
 	follow, reveal bool
-	step           int
+	step, at       int
+	past           bool // at was given
 }
 
 func (a *app) showCommand() *cobra.Command {
@@ -30,6 +31,7 @@ func (a *app) showCommand() *cobra.Command {
 		Short: "Show a run: its tree, each step, and its totals against its limits",
 		Example: `  reins show order-4711
   reins show order-4711 --step 3
+  reins show order-4711 --at 3
   reins show order-4711/research --follow`,
 		Args: cobra.ExactArgs(1),
 		RunE: a.operate(existing, func(ctx context.Context, op operator.Operator, args []string) error {
@@ -39,7 +41,9 @@ func (a *app) showCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&flags.follow, "follow", "f", false, "then print each new step, until the run has finished")
 	cmd.Flags().IntVar(&flags.step, "step", 0, "print step `N` alone, with its whole arguments and result")
 	cmd.Flags().BoolVar(&flags.reveal, "reveal", false, "do not mask what looks like a secret")
-	cmd.MarkFlagsMutuallyExclusive("follow", "step")
+	cmd.Flags().IntVar(&flags.at, "at", 0, "show the run as it stood when step `N` was answered; 0 is its start")
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) { flags.past = cmd.Flags().Changed("at") }
+	cmd.MarkFlagsMutuallyExclusive("follow", "step", "at")
 	return cmd
 }
 
@@ -48,7 +52,8 @@ func (a *app) show(ctx context.Context, op operator.Operator, id string, flags s
 	if err != nil {
 		return err
 	}
-	log, damage := op.Store.Load(ctx, key.TreeKey, nil)
+	var rec replay.Recording
+	log, damage := op.Store.Load(ctx, key.TreeKey, rec.Keep)
 	if damage != nil && !errors.As(damage, new(*replay.DamageError)) {
 		return damage
 	}
@@ -66,6 +71,9 @@ func (a *app) show(ctx context.Context, op operator.Operator, id string, flags s
 	if flags.step != 0 {
 		return errors.Join(a.showStep(r, flags.step, options), damage)
 	}
+	if flags.past {
+		return errors.Join(a.showAt(&rec, r, flags.at, options), damage)
+	}
 	run, err := report.Of(r, options)
 	if err == nil {
 		err = a.printReport(run)
@@ -76,13 +84,25 @@ func (a *app) show(ctx context.Context, op operator.Operator, id string, flags s
 	return a.follow(ctx, op.Store, key, log, options)
 }
 
+func (a *app) showAt(rec *replay.Recording, r *replay.Run, number int, options report.Options) error {
+	run, err := report.At(rec, r, number, options)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return printJSON(a.stdout, run)
+	}
+	fmt.Fprintf(a.stdout, "As it stood at step %d of %d, at %s:\n\n", number, r.Calls, localTime(run.AsOf))
+	return printRun(a.stdout, run, "")
+}
+
 func (a *app) showStep(r *replay.Run, number int, options report.Options) error {
-	i := slices.IndexFunc(r.Steps, func(s *replay.Step) bool { return s.Number == number })
-	if i < 0 {
-		return fmt.Errorf("run %q has no step %d: it has %s", r.ID(), number, plural(r.Calls, "step"))
+	s, err := r.Numbered(number)
+	if err != nil {
+		return err
 	}
 	options.PayloadSize = schemas.MaxPayload
-	step, err := report.OfStep(r.Steps[i], options)
+	step, err := report.OfStep(s, options)
 	if err != nil {
 		return err
 	}
@@ -119,20 +139,8 @@ func (a *app) follow(ctx context.Context, store *journal.Store, key journal.RunK
 
 // printNews prints the step or the run that an event has changed.
 func (a *app) printNews(r *replay.Run, e schemas.RunEvent, options report.Options) error {
-	var key string
-	switch e := e.(type) {
-	case *schemas.StepIntent:
-		key = e.Step
-	case *schemas.StepResult:
-		key = e.Step
-	case *schemas.StepRefused:
-		key = e.Step
-	case *schemas.StepResolved:
-		key = e.Step
-	case *schemas.ApprovalRequested:
-		key = e.Step
-	case *schemas.ApprovalDecided:
-		key = e.Step
+	key := replay.StepKey(e)
+	switch e.(type) {
 	case *schemas.RunStarted, *schemas.RunParked, *schemas.RunHalted, *schemas.RunResumed, *schemas.RunFinished:
 		if a.json {
 			return printSummaries(a.stdout, r.Summary())

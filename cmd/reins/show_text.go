@@ -108,6 +108,8 @@ func factsOf(run *report.Run) [][2]string {
 	add(run.Refusals > 0, "refused", plural(run.Refusals, "call"))
 	add(run.InDoubt > 0, "in doubt", plural(run.InDoubt, "step"))
 	add(run.ChangedNothing, "changed", "nothing")
+	add(true, "fork of", run.ForkOf)
+	add(run.Copied > 0, "copied", plural(run.Copied, "step")+", which are not counted here")
 	add(run.Imported, "imported", "a record only: not spend, and never halted")
 	add(run.Removed, "removed", "only this summary is kept")
 	add(true, "halted by", run.HaltedBy)
@@ -144,6 +146,12 @@ func stepCells(s report.Step) []string {
 	}
 	if args := preview(s.Args, 50); args != "" {
 		outcome = args + " -> " + outcome
+	}
+	if s.Score != nil {
+		outcome = fmt.Sprintf("score %g: %s", *s.Score, preview(s.Result, 160))
+	}
+	if s.Copied {
+		outcome += " (copied)"
 	}
 	if s.Attempts > 1 {
 		outcome += fmt.Sprintf(" (%d attempts)", s.Attempts)

@@ -14,9 +14,9 @@ import (
 func (f *Filter) Set(name, text string) (err error) {
 	switch name {
 	case "status":
-		return addCodes(&f.Status, name, text, schemas.Statuses)
+		return schemas.AddCodes(&f.Status, name, text, schemas.Statuses)
 	case "reason":
-		return addCodes(&f.Reason, name, text, schemas.Reasons)
+		return schemas.AddCodes(&f.Reason, name, text, schemas.Reasons)
 	case "tenant":
 		f.Tenant = text
 	case "agent":
@@ -41,17 +41,6 @@ func (f *Filter) Set(name, text string) (err error) {
 		return errors.New("it is empty")
 	}
 	return err
-}
-
-func addCodes[T ~string](into *[]T, what, text string, codes []T) error {
-	for part := range strings.SplitSeq(text, ",") {
-		code, err := schemas.ParseCode(what, part, codes)
-		if err != nil {
-			return err
-		}
-		*into = append(*into, code)
-	}
-	return nil
 }
 
 // ParseMoment reads a date, a time or an age. A time without a zone is local.

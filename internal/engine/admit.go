@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/reins/reins/guards"
@@ -88,8 +89,11 @@ func (p position) decide(ctx context.Context, tx *journal.TreeTx, r *replay.Run,
 	var why string
 	if d.Action <= guards.Wait && prop.gate != nil && !r.Step(p.key).Approved(prop.Digest) {
 		if why = prop.gate(prop.Hold); why != "" && p.policy.Mode(schemas.GuardApproval) == schemas.ModeObserve {
-			d.Observed = append(d.Observed, guards.Verdict{Guard: schemas.GuardApproval, Message: approvalMessage(prop.Name, why)})
+			d.Observed = append(d.Observed, guards.Verdict{Guard: schemas.GuardApproval, Message: guards.ApprovalMessage(prop.Name, why)})
 			why = ""
+		}
+		if redo := r.Tree.Redo(prop.Request); redo != "" {
+			why = strings.TrimPrefix(why+", and "+redo, ", and ")
 		}
 	}
 	for _, e := range r.Unrecorded(d.Observed) {
@@ -114,10 +118,6 @@ func (p position) decide(ctx context.Context, tx *journal.TreeTx, r *replay.Run,
 		prop.start(tx, r, d, args)
 	}
 	return d, nil
-}
-
-func approvalMessage(name, why string) string {
-	return fmt.Sprintf("The call of %q needs a person's approval: %s.", name, why)
 }
 
 func (p position) ask(tx *journal.TreeTx, r *replay.Run, prop *proposal, why string, args journal.Packed) {

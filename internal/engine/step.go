@@ -79,7 +79,7 @@ func Step(ctx context.Context, call *Call) error {
 		case rec == nil || rec.State == replay.Ready || (rec.State == replay.Asking && rec.Ask.Request.Digest != s.id.Digest):
 			rec, live, err = s.attempt(ctx, rec)
 		case rec.State == replay.Asking:
-			return s.waitFor(rec, schemas.NeedsApproval, approvalMessage(call.Name, rec.Ask.Request.Why))
+			return s.waitFor(rec, schemas.NeedsApproval, guards.ApprovalMessage(call.Name, rec.Ask.Request.Why))
 		case rec.State == replay.InDoubt:
 			rec, err = s.readBack(rec)
 		case rec.State == replay.InFlight: // in a dry run, or in another worker's hands
@@ -153,13 +153,8 @@ func (s *step) propose(ctx context.Context) (*proposal, error) {
 	call := s.call
 	prop := &proposal{Request: replay.Request{Call: s.id, Effect: schemas.Read}, args: s.args, estimate: call.Estimate}
 	if call.Kind == schemas.KindTool {
-		tool := s.policy.Tools[call.Name]
-		identity := call.Identity
-		if len(tool.Identity) > 0 {
-			identity = tool.Identity
-		}
-		prop.Effect, prop.Poll = schemas.StricterEffect(call.Effect, tool.Effect), call.Poll || tool.Poll
-		prop.Print = loops.PrintCall(call.Name, call.Args, identity)
+		prop.Effect, prop.Poll, prop.Print = call.Effect, call.Poll, loops.PrintCall(call.Name, call.Args, call.Identity)
+		prop.Under(s.policy.Tools[call.Name], call.Args)
 	}
 	var escalation string
 	var err error

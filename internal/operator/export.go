@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/replay"
@@ -82,9 +83,53 @@ const maxExportLine = schemas.MaxPayload + 2<<20
 // Restore reads an export, and calls done after each log in it. A log that is
 // incomplete or does not replay is left out whole, with an error that names the line.
 func (o Operator) Restore(ctx context.Context, name string, r io.Reader, done func(place schemas.Place, added bool, err error)) error {
+	return readExport(ctx, name, r, journal.NewBuilder, func(b *journal.Builder) (bool, error) { return o.Store.Install(ctx, b) }, done)
+}
+
+// Recordings reads the run trees of an export, with no journal. It calls each with a tree, or with why one is left out.
+func Recordings(ctx context.Context, name string, r io.Reader, each func(*replay.Recording, error)) error {
+	begin := func(subject string) (*treeReader, error) {
+		_, isTree := journal.ParseTreeSubject(subject)
+		return &treeReader{isTree: isTree}, nil
+	}
+	end := func(t *treeReader) (bool, error) {
+		if t.isTree {
+			each(&t.rec, nil)
+		}
+		return t.isTree, nil
+	}
+	return readExport(ctx, name, r, begin, end, func(_ schemas.Place, _ bool, err error) {
+		if err != nil {
+			each(nil, err)
+		}
+	})
+}
+
+// treeReader records a tree's log, and passes over any other.
+type treeReader struct {
+	rec    replay.Recording
+	isTree bool
+}
+
+func (t *treeReader) Add(at time.Time, e schemas.Event) error {
+	if !t.isTree {
+		return nil
+	}
+	return t.rec.Add(at, e)
+}
+
+// logBuilder takes the events of one log.
+type logBuilder interface {
+	Add(time.Time, schemas.Event) error
+}
+
+// readExport feeds each log to a builder from begin, and passes a complete one to end.
+func readExport[B logBuilder](ctx context.Context, name string, r io.Reader,
+	begin func(subject string) (B, error), end func(B) (bool, error), done func(schemas.Place, bool, error),
+) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxExportLine)
-	var builder *journal.Builder // nil between logs, and after an error until the next log starts
+	var builder logBuilder // nil between logs, and after an error until the next log starts
 	var before schemas.Place
 	number := 0
 	fail := func(err error) {
@@ -102,7 +147,7 @@ func (o Operator) Restore(ctx context.Context, name string, r io.Reader, done fu
 			if builder != nil {
 				fail(errCutShort(before))
 			}
-			builder, err = journal.NewBuilder(place.Log)
+			builder, err = begin(place.Log)
 		case skipping:
 			continue
 		case builder == nil || place.Log != before.Log || place.Event != before.Event+1:
@@ -113,7 +158,7 @@ func (o Operator) Restore(ctx context.Context, name string, r io.Reader, done fu
 		}
 		var added bool
 		if err == nil && place.Last {
-			added, err = o.Store.Install(ctx, builder)
+			added, err = end(builder.(B))
 		}
 		if skipping = err != nil; skipping {
 			fail(err)

@@ -28,6 +28,8 @@ type Options struct {
 // Run is one run, with its descendants inside it.
 type Run struct {
 	schemas.Summary
+	// AsOf is set if the run is shown as it stood at an earlier time.
+	AsOf     time.Time                `json:"as_of,omitzero"`
 	Policy   *schemas.Policy          `json:"policy,omitzero"`
 	Budgets  []Budget                 `json:"budgets,omitempty"`
 	Evidence []int                    `json:"evidence,omitempty"`
@@ -73,6 +75,8 @@ type Step struct {
 	Result     jsontext.Value   `json:"result,omitzero"`
 	ResultSize int              `json:"result_size"`
 	Clipped    bool             `json:"clipped,omitzero"`
+	Copied     bool             `json:"copied,omitzero"` // by a fork
+	Score      *float64         `json:"score,omitzero"`  // the judge's
 	Error      string           `json:"error,omitzero"`
 	Notes      []string         `json:"notes,omitempty"` // nudges, warnings, and who decided what
 	Child      string           `json:"child,omitzero"`
@@ -202,6 +206,9 @@ func (d *describer) step(s *replay.Step) Step {
 		out.ResultSize = p.Size
 	}
 	out.Clipped = out.ResultSize > d.PayloadSize || (s.Args != nil && s.Args.Size > d.PayloadSize)
+	if out.Copied = s.Copied; s.Result != nil {
+		out.Score = s.Result.Score
+	}
 	if s.Child != nil {
 		out.Child = s.Child.ID()
 	}
@@ -238,6 +245,9 @@ func notes(s *replay.Step) (all []string) {
 			return text + ": " + note
 		}
 		return text
+	}
+	if s.Result != nil && s.Result.Replaced {
+		all = append(all, "result replaced when the fork was made")
 	}
 	if a := s.Ask; a != nil && a.Decision == nil {
 		all = append(all, "needs approval: "+a.Request.Why)
