@@ -1,7 +1,9 @@
 package schemas
 
 import (
+	"maps"
 	"reflect"
+	"slices"
 	"time"
 )
 
@@ -76,6 +78,9 @@ var eventNames = func() map[reflect.Type]string {
 	}
 	return names
 }()
+
+// EventTypes lists the stored names of all types of event.
+func EventTypes() []string { return slices.Sorted(maps.Keys(eventTypes)) }
 
 // TypeOf returns the stored name of an event's type, such as "step_intent".
 func TypeOf(e Event) string { return eventNames[reflect.TypeOf(e)] }
