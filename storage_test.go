@@ -55,6 +55,7 @@ func populate(t *testing.T, j *reins.Journal) {
 
 	require.NoError(t, op.SetCeiling(ctx, "poor", reins.Ceiling{Cost: reins.Cent, Zone: "Asia/Tokyo"}))
 	run(t, j, "refused", reins.Policy{}, spending(cents(2)), reins.Tenant("poor"))
+	require.NoError(t, console(j).Acknowledge(ctx, "refused", "seen"))
 	_, err = console(j).Erase(ctx, []reins.Summary{run(t, j, "erased", reins.Policy{}, spending(cents(1))).Summary})
 	require.NoError(t, err)
 	ledger, err := j.Store().Ledger(ctx, "acme")
@@ -254,8 +255,8 @@ func TestPruneRemovesOnlyWholeTreesThatEndedLongAgo(t *testing.T) {
 	})
 }
 
-// threeWrites stores a parked run between two others, and closes the journal. It returns the block file that holds them.
-func threeWrites(t *testing.T, dir string, agent func(context.Context) ([]string, error)) (block string) {
+// closedStore stores a run and then another, and closes the journal. It returns the block file that holds them.
+func closedStore(t *testing.T, dir string, agent func(context.Context) ([]string, error)) (block string) {
 	j := open(t, dir)
 	run(t, j, "r", reins.Policy{}, agent)
 	run(t, j, "later", reins.Policy{}, spending(cents(1)))
@@ -269,7 +270,7 @@ func threeWrites(t *testing.T, dir string, agent func(context.Context) ([]string
 func TestDamageIsReportedAndNeverFoldedOver(t *testing.T) {
 	for name, c := range map[string]struct{ flip, want string }{
 		"in the middle":   {"second-write", `commit \d+ is missing`},
-		"the last commit": {`"type":"run_parked"`, `commit \d+, and any after it, are missing`},
+		"the last commit": {`"type":"run_parked"`, `commit \d+: the store has a last commit that it cannot read`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -279,7 +280,7 @@ func TestDamageIsReportedAndNeverFoldedOver(t *testing.T) {
 				_, parked := (&wires{}).send(ctx, 1)
 				return nil, errors.Join(err, parked)
 			}
-			block := threeWrites(t, dir, agent)
+			block := closedStore(t, dir, agent)
 			data, err := os.ReadFile(block)
 			require.NoError(t, err)
 			data[bytes.Index(data, []byte(c.flip))] ^= 1
@@ -301,7 +302,7 @@ func TestDamageIsReportedAndNeverFoldedOver(t *testing.T) {
 func TestAStoreThatHasLostItsTailDoesNotOpen(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	block := threeWrites(t, dir, (&versions{t: t}).code("first-write:1", "second-write:2"))
+	block := closedStore(t, dir, (&versions{t: t}).code("first-write:1", "second-write:2"))
 	data, err := os.ReadFile(block)
 	require.NoError(t, err)
 	require.NoError(t, os.Truncate(block, int64(bytes.Index(data, []byte("second-write")))))

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,11 +27,8 @@ const (
 	storeFolder = "store"
 )
 
-const (
-	// ownerTimeout is how long Open waits for the process that holds the lock to answer.
-	ownerTimeout = 10 * time.Second
-	markEvery    = 100 * time.Millisecond
-)
+// ownerTimeout is how long Open waits for the process that holds the lock to answer.
+const ownerTimeout = 10 * time.Second
 
 // embedded dials a journal's directory. Each time the client connects or
 // reconnects, it takes the lock and starts the server if it can, and otherwise
@@ -129,7 +125,7 @@ func (e *embedded) start() error {
 	s.Start()
 	if !s.JetStreamEnabled() || !s.ReadyForConnections(ownerTimeout) {
 		err = fmt.Errorf("the embedded server did not start: %s", e.problem.String())
-	} else if err = e.checkMark(s); err == nil && !e.options.NoListen {
+	} else if err = e.checkMark(s, secret); err == nil && !e.options.NoListen {
 		err = e.write(addressFile, s.ClientURL())
 	}
 	if err != nil {
@@ -138,7 +134,8 @@ func (e *embedded) start() error {
 		return err
 	}
 	e.server = s
-	e.marking.Go(func() { e.keepMark(s) })
+	opened := streamState(s).LastSeq
+	e.marking.Go(func() { e.keepMark(s, opened) })
 	return nil
 }
 
@@ -148,56 +145,6 @@ func (e *embedded) write(name, text string) error {
 		return err
 	}
 	return os.Rename(e.path(name+".new"), e.path(name))
-}
-
-func streamState(s *server.Server) (state server.StreamState) {
-	account, err := s.JszAccount(&server.JSzOptions{Account: server.DEFAULT_GLOBAL_ACCOUNT, Streams: true})
-	if err != nil {
-		return state
-	}
-	for _, stream := range account.Streams {
-		if stream.Name == Stream {
-			state = stream.State
-		}
-	}
-	return state
-}
-
-// checkMark refuses a store that has lost its tail, which no chain of checksums can see.
-func (e *embedded) checkMark(s *server.Server) error {
-	text, err := os.ReadFile(e.path(markFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	// An empty mark, as a power cut can leave it, claims nothing.
-	mark, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
-	state := streamState(s)
-	if lost := state.Lost != nil && len(state.Lost.Msgs) > 0 && state.Lost.Msgs[0] <= mark; lost || state.LastSeq < mark {
-		// Starting has repaired the store, so only the mark can refuse it next time.
-		return errors.Join(e.write(markFile, strconv.FormatUint(max(mark, state.LastSeq+1), 10)), fmt.Errorf(
-			"%w: it had stored messages up to number %d, and some are gone, so steps that ran may look as if they had not. "+
-				"Restore the directory from a backup, or delete %s to accept the loss and then run reins verify",
-			ErrLostTail, mark, e.path(markFile)))
-	}
-	return nil
-}
-
-func (e *embedded) keepMark(s *server.Server) {
-	ticker := time.NewTicker(markEvery)
-	defer ticker.Stop()
-	var mark uint64
-	for stopping := false; !stopping; {
-		select {
-		case <-ticker.C:
-		case <-e.stop:
-			stopping = true
-		}
-		if last := streamState(s).LastSeq; last > mark && e.write(markFile, strconv.FormatUint(last, 10)) == nil {
-			mark = last
-		}
-	}
 }
 
 func (e *embedded) failure() error {

@@ -54,16 +54,48 @@ func (s *Store) Quota(limit, scope string) (*Writer[*replay.Quota], error) {
 func (s *Store) Load(ctx context.Context, key TreeKey, seen func(*replay.Tree, *schemas.Commit)) (*replay.Log[*replay.Tree], error) {
 	log := NewTreeLog(key)
 	log.State.Pieces = map[string]*schemas.Payload{}
-	err := s.Read(ctx, Stream, key.Subject(), 0, func(m Message) bool {
-		if c := log.Add(m.Data, m.Seq, true); c != nil && seen != nil {
+	err := Fold(ctx, s, key.Subject(), log, true, func(c *schemas.Commit) {
+		if seen != nil {
 			seen(log.State, c)
 		}
-		return true
 	})
 	if err != nil {
 		return nil, err
 	}
 	return log, log.Err
+}
+
+var errLastUnreadable = errors.New("the store has a last commit that it cannot read")
+
+// Fold reads a whole log into an empty fold, and passes each commit to seen.
+// Damage is left in log.Err, and the state is as it stood before that.
+func Fold[S replay.State](ctx context.Context, s *Store, subject string, log *replay.Log[S], payloads bool, seen func(*schemas.Commit)) error {
+	add := func(m Message) bool {
+		if c := log.Add(m.Data, m.Seq, payloads); c != nil {
+			seen(c)
+		}
+		return true
+	}
+	if err := s.Read(ctx, Stream, subject, 0, add); err != nil || log.Seq != 0 || s.Confined != "" {
+		return err
+	}
+	// A log whose last message is corrupt looks empty, though the server still counts it.
+	counts, err := s.Counts(ctx, subject)
+	if err != nil || counts[subject] == 0 {
+		return err
+	}
+	if err := s.Read(ctx, Stream, subject, 0, add); err != nil || log.Seq != 0 { // it has only just begun
+		return err
+	}
+	salvage, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	left := counts[subject] - 1
+	_ = s.Follow(salvage, Query{Stream: Stream, Filters: []string{subject}}, func(m Message) bool { // what it gets is a bonus
+		left--
+		return add(m) && left > 0
+	})
+	log.Fail(log.Seq+1, fmt.Errorf("commit %d: %w", log.Chain.Index+1, errLastUnreadable))
+	return context.Cause(ctx)
 }
 
 // ErrNoRun means that the journal has no run with the id asked for.

@@ -27,19 +27,19 @@ func (s *Store) LastSeq(ctx context.Context, stream, filter string) (seq uint64,
 		if s.Confined != "" {
 			seq, err = s.lastOnAnyReplica(ctx, stream, filter)
 		} else {
-			seq, err = s.lastOnLeader(ctx, stream, filter)
+			seq, err = lastOnLeader(ctx, s.Conn, stream, filter)
 		}
 		return err
 	})
 	return seq, err
 }
 
-func (s *Store) lastOnLeader(ctx context.Context, stream, filter string) (uint64, error) {
+func lastOnLeader(ctx context.Context, nc *nats.Conn, stream, filter string) (uint64, error) {
 	request, err := json.Marshal(map[string]string{"last_by_subj": filter})
 	if err != nil {
 		return 0, err
 	}
-	reply, err := s.Conn.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+stream, request)
+	reply, err := nc.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+stream, request)
 	if err != nil {
 		return 0, err
 	}

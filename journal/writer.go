@@ -233,7 +233,11 @@ func (w *Writer[S]) send(c *schemas.Commit, msg *nats.Msg, began time.Time) erro
 		case moved:
 			return ErrConflict
 		}
-		if err := w.store.backOff(w.store.ctx, began, tries, err); err != nil {
+		conflict := errors.Is(err, ErrConflict)
+		if err = w.store.backOff(w.store.ctx, began, tries, err); errors.Is(err, ErrUnavailable) && conflict {
+			// The server answers, and knows of another end of the log than it will show.
+			return &replay.DamageError{Log: w.log.Name, Seq: expected, Err: errLastUnreadable}
+		} else if err != nil {
 			return err
 		}
 	}

@@ -47,7 +47,7 @@ type Log[S State] struct {
 func (l *Log[S]) Add(data []byte, seq uint64, payloads bool) *schemas.Commit {
 	c, err := schemas.DecodeCommit(data, seq, payloads)
 	if err != nil {
-		l.fail(seq, fmt.Errorf("commit %d: %w", l.Chain.Index+1, err))
+		l.Fail(seq, fmt.Errorf("commit %d: %w", l.Chain.Index+1, err))
 		return nil
 	}
 	if l.AddCommit(c); l.Err != nil {
@@ -63,7 +63,7 @@ func (l *Log[S]) AddCommit(c *schemas.Commit) {
 		return
 	}
 	if err := l.Chain.Extend(c); err != nil {
-		l.fail(c.Seq, err)
+		l.Fail(c.Seq, err)
 		return
 	}
 	if c.Base {
@@ -72,13 +72,14 @@ func (l *Log[S]) AddCommit(c *schemas.Commit) {
 	}
 	for _, e := range c.Events {
 		if err := l.State.Apply(e, c.At); err != nil {
-			l.fail(c.Seq, fmt.Errorf("commit %d: %s: %w", l.Chain.Index, schemas.TypeOf(e), err))
+			l.Fail(c.Seq, fmt.Errorf("commit %d: %s: %w", l.Chain.Index, schemas.TypeOf(e), err))
 			return
 		}
 	}
 }
 
-func (l *Log[S]) fail(seq uint64, err error) {
+// Fail records damage at a sequence number, unless earlier damage stands.
+func (l *Log[S]) Fail(seq uint64, err error) {
 	if l.Seq = seq; l.Err == nil {
 		l.Err = &DamageError{l.Name, seq, err}
 	}

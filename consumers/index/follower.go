@@ -2,6 +2,7 @@ package index
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -197,7 +198,9 @@ func (f *Follower) Store(ctx context.Context, u Update) error {
 		}
 		batchCtx, cancel := context.WithTimeout(ctx, f.store.Timeout)
 		last, err := f.store.PublishBatch(batchCtx, batch)
-		if cancel(); err != nil {
+		if cancel(); errors.Is(err, nats.ErrNoResponders) { // the index was dropped, or has no leader just now
+			return journal.ErrConflict
+		} else if err != nil {
 			return err
 		}
 		for i, p := range f.partitions {

@@ -24,11 +24,7 @@ func (o Operator) Export(ctx context.Context, w io.Writer, subject string) (uint
 	}
 	var places []schemas.Place
 	var events []schemas.Event
-	err = o.Store.Read(ctx, journal.Stream, subject, 0, func(m journal.Message) bool {
-		c := log.Add(m.Data, m.Seq, true)
-		if c == nil {
-			return true
-		}
+	err = journal.Fold(ctx, o.Store, subject, log, true, func(c *schemas.Commit) {
 		if c.Base {
 			places, events = nil, nil
 		}
@@ -38,7 +34,6 @@ func (o Operator) Export(ctx context.Context, w io.Writer, subject string) (uint
 				places = append(places, schemas.Place{Log: subject, Commit: log.Chain.Index, Event: len(events), At: c.At})
 			}
 		}
-		return true
 	})
 	tree, _ := log.State.(*replay.Tree)
 	var line []byte

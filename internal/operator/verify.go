@@ -14,6 +14,7 @@ import (
 	"github.com/reins/reins/consumers/index"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/replay"
+	"github.com/reins/reins/schemas"
 )
 
 // Damage is the first fault in one log.
@@ -70,11 +71,7 @@ func (o Operator) verify(ctx context.Context, subject string, reached uint64) (c
 	if err != nil {
 		return 0, &Damage{Log: subject, Problem: err.Error()}, nil
 	}
-	err = o.Store.Read(ctx, journal.Stream, subject, 0, func(m journal.Message) bool {
-		log.Add(m.Data, m.Seq, false)
-		commits++
-		return true
-	})
+	err = journal.Fold(ctx, o.Store, subject, log, false, func(*schemas.Commit) { commits++ })
 	damage := &Damage{Log: subject}
 	if tree, ok := log.State.(*replay.Tree); ok {
 		damage.Run = tree.ID
