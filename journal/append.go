@@ -26,19 +26,9 @@ func Guarded(subject string, data []byte, seq uint64) *nats.Msg {
 
 // Publish sends one message, once, and returns its sequence number.
 func (s *Store) Publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
-	reply, err := s.Conn.RequestMsgWithContext(ctx, msg)
-	if err != nil {
-		return 0, err
-	}
-	var ack struct {
-		Seq   uint64              `json:"seq"`
-		Error *jetstream.APIError `json:"error"`
-	}
-	if err := json.Unmarshal(reply.Data, &ack); err != nil {
-		return 0, fmt.Errorf("read the server's acknowledgement: %w", err)
-	}
-	if ack.Error == nil {
-		return ack.Seq, nil
+	ack, err := s.request(ctx, msg)
+	if err != nil || ack.Error == nil {
+		return ack.Seq, err
 	}
 	switch ack.Error.ErrorCode {
 	case codeWrongSequence, codeWriteInFlight:
@@ -48,6 +38,22 @@ func (s *Store) Publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
 	default:
 		return 0, ack.Error
 	}
+}
+
+type acknowledgement struct {
+	Seq   uint64              `json:"seq"`
+	Error *jetstream.APIError `json:"error"`
+}
+
+func (s *Store) request(ctx context.Context, msg *nats.Msg) (ack acknowledgement, err error) {
+	reply, err := s.Conn.RequestMsgWithContext(ctx, msg)
+	if err != nil {
+		return ack, err
+	}
+	if err := json.Unmarshal(reply.Data, &ack); err != nil {
+		return ack, fmt.Errorf("read the server's acknowledgement: %w", err)
+	}
+	return ack, nil
 }
 
 // MaxBatch is the most messages that the server takes in one atomic batch.

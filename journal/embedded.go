@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -162,10 +163,14 @@ func (e *embedded) diagnose() error {
 	if s == nil {
 		return fatal
 	}
-	if health := s.Healthz(&server.HealthzOptions{}); health.Error != "" {
-		return fmt.Errorf("the store has failed, and needs a restart once the cause is gone: %s (%s)", health.Error, e.problem.String())
+	switch problem := s.Healthz(&server.HealthzOptions{}).Error; { // the server gives only text
+	case problem == "":
+		return nil
+	case strings.Contains(problem, syscall.ENOSPC.Error()):
+		return fmt.Errorf("%w: make room on its disk, and then open it again: %s", ErrFull, problem)
+	default:
+		return fmt.Errorf("the store has failed, and needs a restart once the cause is gone: %s (%s)", problem, e.problem.String())
 	}
-	return nil
 }
 
 func (e *embedded) close() {

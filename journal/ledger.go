@@ -23,6 +23,9 @@ func (s *Store) Ledger(ctx context.Context, tenantToken string) (Ledger, error) 
 	if l, ok := s.ledgers.Load(tenantToken); ok {
 		return l.(Ledger), nil
 	}
+	if err := s.reaches(tenantToken); err != nil {
+		return Ledger{}, err
+	}
 	w, err := openWriter(s, LedgerSubject(tenantToken), "the ledger of tenant "+tenantToken, maxQuiet, &replay.Ledger{})
 	if err != nil {
 		return Ledger{}, err

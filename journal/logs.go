@@ -25,8 +25,8 @@ func NewTreeLog(key TreeKey) *replay.Log[*replay.Tree] {
 
 // Tree opens the Writer of a run tree.
 func (s *Store) Tree(key TreeKey) (*TreeWriter, error) {
-	if s.Confined != "" && key.Tenant != Token(s.Confined) {
-		return nil, fmt.Errorf("these credentials are confined to the tenant %q", s.Confined)
+	if err := s.reaches(key.Tenant); err != nil {
+		return nil, err
 	}
 	return openWriter(s, key.Subject(), key.name(), maxQuiet, &replay.Tree{Pieces: map[string]*schemas.Payload{}})
 }
@@ -142,6 +142,9 @@ func (s *Store) Locate(ctx context.Context, tenant, id string) (RunKey, error) {
 func (s *Store) treesNamed(ctx context.Context, tenant, id string) ([]TreeKey, error) {
 	if tenant != "" {
 		key := KeyOf(tenant, id)
+		if err := s.reaches(key.Tenant); err != nil {
+			return nil, err
+		}
 		seq, err := s.LastSeq(ctx, Stream, key.Subject())
 		if seq == 0 {
 			return nil, err

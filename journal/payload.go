@@ -112,7 +112,7 @@ func (f *Fetcher) line(ctx context.Context, p schemas.Payload) ([]byte, error) {
 			f.commits, f.lines = map[uint64][]byte{}, map[uint64][][]byte{}
 		}
 		size := 0
-		err := f.writer.store.Read(ctx, Stream, f.writer.subject, p.Seq-1, func(m Message) bool {
+		err := f.writer.store.readThrough(ctx, Stream, f.writer.subject, p.Seq-1, f.writer.Seq(), func(m Message) bool {
 			f.commits[m.Seq], size = m.Data, size+len(m.Data)
 			return size < readAhead && len(f.commits)%256 != 0
 		})

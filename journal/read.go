@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -25,7 +24,7 @@ type Message struct {
 func (s *Store) LastSeq(ctx context.Context, stream, filter string) (seq uint64, err error) {
 	err = s.Retry(ctx, func(ctx context.Context) (err error) {
 		if s.Confined != "" {
-			seq, err = s.lastOnAnyReplica(ctx, stream, filter)
+			seq, err = s.lastWhenConfined(ctx, stream, filter)
 		} else {
 			seq, err = lastOnLeader(ctx, s.Conn, stream, filter)
 		}
@@ -58,16 +57,6 @@ func lastOnLeader(ctx context.Context, nc *nats.Conn, stream, filter string) (ui
 	return got.Message.Seq, nil
 }
 
-// lastOnAnyReplica uses the one form of get that permissions can confine to a
-// subject. On a cluster its answer may lag.
-func (s *Store) lastOnAnyReplica(ctx context.Context, stream, subject string) (uint64, error) {
-	reply, err := s.Conn.RequestWithContext(ctx, "$JS.API.DIRECT.GET."+stream+"."+subject, nil)
-	if err != nil || reply.Header.Get("Status") == "404" {
-		return 0, err
-	}
-	return strconv.ParseUint(reply.Header.Get(jetstream.SequenceHeader), 10, 64)
-}
-
 // Read yields, in order, the messages that match filter and stand after a
 // sequence number, up to the last one at the time of the call, or until yield
 // returns false.
@@ -76,6 +65,12 @@ func (s *Store) Read(ctx context.Context, stream, filter string, after uint64, y
 	if err != nil || last <= after {
 		return err
 	}
+	return s.readThrough(ctx, stream, filter, after, last, yield)
+}
+
+// readThrough is Read up to a message that is known to have been stored. It
+// waits for a replica that does not have that one yet.
+func (s *Store) readThrough(ctx context.Context, stream, filter string, after, last uint64, yield func(Message) bool) error {
 	select {
 	case s.readers <- struct{}{}:
 		defer func() { <-s.readers }()

@@ -129,12 +129,16 @@ const fsyncKey, fsyncAlways = "reins.fsync", "always"
 func (s *Store) checkFsync(ctx context.Context, c jetstream.StreamConfig) error {
 	found := c.Metadata[fsyncKey]
 	if s.System != "" {
-		lazy, err := lazyServers(s.System, s.NATS)
-		if err != nil {
+		lazy, all, err := lazyServers(s.System, s.NATS)
+		switch {
+		case err != nil:
 			return fmt.Errorf("ask the system account whether the servers fsync: %w", err)
-		}
-		if found = strings.Join(lazy, ", "); found == "" {
+		case len(lazy) > 0:
+			found = strings.Join(lazy, ", ")
+		case all:
 			found = fsyncAlways
+		default:
+			s.Logger.Warn("Some NATS servers did not say whether they fsync each write. Check again when all are up.")
 		}
 	}
 	const risk = "a power cut can lose acknowledged steps and an effect can be repeated"
@@ -160,32 +164,42 @@ func (s *Store) checkFsync(ctx context.Context, c jetstream.StreamConfig) error 
 	})
 }
 
-// lazyServers returns the names of the servers that run JetStream without sync_interval: always.
-func lazyServers(system string, options []nats.Option) ([]string, error) {
+// lazyServers returns the names of the servers that run JetStream without
+// sync_interval: always, and whether all that run it have answered.
+func lazyServers(system string, options []nats.Option) (lazy []string, all bool, err error) {
+	if strings.HasPrefix(system, contextPrefix) {
+		options = nil // the journal's credentials would replace the context's own
+	}
 	nc, err := dial(system, options)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer nc.Close()
 	inbox, err := nc.SubscribeSync(nc.NewInbox())
 	if err == nil {
 		err = nc.PublishRequest("$SYS.REQ.SERVER.PING.VARZ", inbox.Subject, nil)
 	}
-	var lazy []string
-	for answers, wait := 0, requestTimeout; err == nil; answers, wait = answers+1, 300*time.Millisecond {
-		msg, waitErr := inbox.NextMsg(wait)
+	for answers, expected := 0, 1; err == nil && !all; all = answers >= expected {
+		msg, waitErr := inbox.NextMsg(systemTimeout)
 		if waitErr != nil && answers == 0 {
-			return nil, errors.New("no server answered, so this is not the system account")
+			return nil, false, errors.New("no server answered, so this is not the system account")
 		} else if waitErr != nil {
 			break
 		}
 		var reply server.ServerAPIVarzResponse
-		if err = json.Unmarshal(msg.Data, &reply); err == nil && reply.Data != nil {
-			if js := reply.Data.JetStream.Config; js != nil && !js.SyncAlways {
-				lazy = append(lazy, reply.Data.Name)
-			}
+		if err = json.Unmarshal(msg.Data, &reply); err != nil || reply.Data == nil || reply.Data.JetStream.Config == nil {
+			continue
+		}
+		js := reply.Data.JetStream
+		if answers++; js.Meta != nil {
+			expected = max(expected, js.Meta.Size)
+		}
+		if !js.Config.SyncAlways {
+			lazy = append(lazy, reply.Data.Name)
 		}
 	}
 	slices.Sort(lazy)
-	return lazy, err
+	return lazy, all, err
 }
+
+const systemTimeout = 5 * time.Second

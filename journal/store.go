@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -61,6 +62,7 @@ type Store struct {
 	ledgers  sync.Map // Ledger by tenant token
 	fleet    fleetView
 	readers  chan struct{} // bounds the consumers that reads hold open
+	denied   atomic.Pointer[denial]
 
 	ctx   context.Context // ends at Close
 	stop  context.CancelCauseFunc
@@ -125,7 +127,7 @@ func (s *Store) connect(ctx context.Context, target string) (err error) {
 		nats.ReconnectBufSize(-1), // a write must not lie in wait and land long after it timed out
 		nats.ReconnectHandler(func(*nats.Conn) { s.live.checkAll() }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			if !errors.Is(err, nats.ErrSlowConsumer) { // a dropped hint is made up for by a read
+			if s.noteDenial(err); !errors.Is(err, nats.ErrSlowConsumer) { // a dropped hint is made up for by a read
 				s.Logger.Warn("NATS reported an error", "error", err)
 			}
 		}),
@@ -199,6 +201,9 @@ func (s *Store) Retry(ctx context.Context, request func(context.Context) error) 
 func (s *Store) backOff(ctx context.Context, began time.Time, tries int, cause error) error {
 	if s.ctx.Err() != nil {
 		return ErrClosed
+	}
+	if err := s.deniedSince(began); err != nil {
+		return err
 	}
 	if s.embedded != nil && ctx.Err() == nil {
 		if err := s.embedded.diagnose(); err != nil {
