@@ -46,20 +46,29 @@ func start(dir string, n int, config string) (*Cluster, error) {
 		if n > 1 {
 			text += fmt.Sprintf("cluster { name: test, listen: %q, routes: [nats://%s] }\n", routes[i], strings.Join(routes, ", nats://"))
 		}
-		err = c.add(filepath.Join(dir, fmt.Sprintf("%d.conf", i)), text)
-	}
-	for began := time.Now(); err == nil && n > 1 && !c.ready(); time.Sleep(10 * time.Millisecond) {
-		if time.Since(began) > Patience {
-			err = errors.New("the cluster elected no leader")
+		file := filepath.Join(dir, fmt.Sprintf("%d.conf", i))
+		if err = os.WriteFile(file, []byte(text), 0o600); err == nil {
+			err = c.Add(file)
 		}
+	}
+	if err == nil && n > 1 {
+		err = c.AwaitLeader()
 	}
 	return c, err
 }
 
-func (c *Cluster) add(file, config string) error {
-	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
-		return err
+// AwaitLeader returns once the cluster has a leader that knows every server.
+func (c *Cluster) AwaitLeader() error {
+	for began := time.Now(); !c.ready(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > Patience {
+			return errors.New("the cluster elected no leader")
+		}
 	}
+	return nil
+}
+
+// Add starts one more server, from a configuration file.
+func (c *Cluster) Add(file string) error {
 	options, err := server.ProcessConfigFile(file)
 	if err != nil {
 		return err
