@@ -163,6 +163,7 @@ func TestAPolicyGatesByEffectNameCostArgumentAndConfidence(t *testing.T) {
 		"nothing":        {reins.Policy{}, false},
 		"effect":         {reins.Policy{Approval: reins.Approval{Effects: []reins.Effect{reins.Write}}}, true},
 		"name":           {reins.Policy{Tools: map[string]reins.ToolPolicy{"refund": {Approval: reins.Required}}}, true},
+		"name's case":    {reins.Policy{Tools: map[string]reins.ToolPolicy{"Refund": {Approval: reins.Required}}}, true},
 		"policy effect":  {reins.Policy{Tools: map[string]reins.ToolPolicy{"refund": {Effect: reins.Irreversible}}}, true},
 		"waived":         {reins.Policy{Tools: map[string]reins.ToolPolicy{"refund": {Effect: reins.Irreversible, Approval: reins.Waived}}}, false},
 		"cost":           {reins.Policy{Approval: reins.Approval{CostAbove: 4 * reins.Cent}}, true},

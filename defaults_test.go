@@ -21,8 +21,8 @@ const (
 	timePerStep                                 = 30 * time.Second
 )
 
-func budgetOf(t *transcripts.Transcript, limits reins.Limits) *guards.Budget {
-	b, conversation := &guards.Budget{Limits: limits}, 0
+func budgetOf(t *transcripts.Transcript, limits reins.Limits) guards.Budget {
+	b, conversation := guards.Budget{Limits: limits}, 0
 	for _, e := range t.Entries {
 		switch e.Kind {
 		case transcripts.Model:

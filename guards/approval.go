@@ -14,7 +14,7 @@ import (
 // Approval returns why a tool call must wait for a person, or "" if it need not.
 // An argument that a condition names but cannot read counts as meeting it.
 func Approval(p *schemas.Policy, name string, effect schemas.Effect, args []byte, hold schemas.Usage) string {
-	tool, a := p.Tools[name], &p.Approval
+	tool, a := p.Tool(name), &p.Approval
 	switch {
 	case tool.Approval == schemas.Required:
 		return "the policy gates this tool"

@@ -66,9 +66,9 @@ func (m Meter) halt(format string, args ...any) Verdict {
 }
 
 // Meters returns steps, the three token counts, cost and time, in that order.
-func (b *Budget) Meters() [6]Meter { return b.meters(schemas.Usage{}) }
+func (b Budget) Meters() [6]Meter { return b.meters(schemas.Usage{}) }
 
-func (b *Budget) meters(hold schemas.Usage) [6]Meter {
+func (b Budget) meters(hold schemas.Usage) [6]Meter {
 	var kept schemas.Allowance
 	var keptSteps int64
 	if b.Reserve != nil {
@@ -81,8 +81,16 @@ func (b *Budget) meters(hold schemas.Usage) [6]Meter {
 		{"output_tokens", schemas.BudgetTokens, int64(l.OutputTokens), s.Output, h.Output, k.Output, hold.Tokens.Output},
 		{"total_tokens", schemas.BudgetTokens, int64(l.TotalTokens), s.Total(), h.Total(), k.Total(), hold.Tokens.Total()},
 		{"cost", schemas.BudgetCost, int64(l.Cost), int64(b.Spent.Cost), int64(b.Held.Cost), int64(kept.Cost), int64(hold.Cost)},
-		{"time", schemas.BudgetTime, int64(l.Time), int64(b.Elapsed), 0, int64(kept.Time), 0},
+		b.timeMeter(),
 	}
+}
+
+func (b Budget) timeMeter() Meter {
+	m := Meter{Name: "time", Reason: schemas.BudgetTime, Limit: int64(b.Limits.Time), Spent: int64(b.Elapsed)}
+	if b.Reserve != nil {
+		m.Kept = int64(b.Reserve.Time)
+	}
+	return m
 }
 
 // Draw is what one attempt at a step asks of a budget.
@@ -94,7 +102,7 @@ type Draw struct {
 
 // Admit halts if the draw cannot fit beside what is spent, and waits if only
 // the holds of steps in flight are in its way.
-func (b *Budget) Admit(d Draw) Verdict {
+func (b Budget) Admit(d Draw) Verdict {
 	var verdict Verdict
 	var worst float64
 	for _, m := range b.meters(d.Hold) {
@@ -123,7 +131,7 @@ func (b *Budget) Admit(d Draw) Verdict {
 
 // Overrun halts if a limit has been passed, or the time is up. Of several, it
 // names the one passed by the largest share.
-func (b *Budget) Overrun() Verdict {
+func (b Budget) Overrun() Verdict {
 	var verdict Verdict
 	var worst float64
 	for _, m := range b.Meters() {
@@ -136,8 +144,8 @@ func (b *Budget) Overrun() Verdict {
 }
 
 // TimeLeft returns how long ordinary steps may still go on.
-func (b *Budget) TimeLeft() time.Duration {
-	if m := b.Meters()[5]; m.binds() {
+func (b Budget) TimeLeft() time.Duration {
+	if m := b.timeMeter(); m.binds() {
 		return time.Duration(m.room())
 	}
 	return schemas.Unlimited
@@ -145,7 +153,7 @@ func (b *Budget) TimeLeft() time.Duration {
 
 // Warnings returns a notice for each limit that is 80% used, except those for
 // which warned reports true.
-func (b *Budget) Warnings(warned func(limit string) bool) []schemas.Notice {
+func (b Budget) Warnings(warned func(limit string) bool) []schemas.Notice {
 	var notices []schemas.Notice
 	for _, m := range b.Meters() {
 		if m.binds() && float64(m.Spent) >= warnAt*float64(m.Limit-m.Kept) && !warned(m.Name) {

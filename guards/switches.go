@@ -2,6 +2,7 @@ package guards
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/reins/reins/schemas"
 )
@@ -10,6 +11,15 @@ import (
 type Switch struct {
 	Target schemas.Target
 	Name   string
+}
+
+// SwitchOf returns the switch of a name. Tools and agents match in any letter
+// case, so that a slip during an incident does not leave one running.
+func SwitchOf(target schemas.Target, name string) Switch {
+	if target != schemas.TargetTenant {
+		name = strings.ToLower(name)
+	}
+	return Switch{target, name}
 }
 
 // Fleet is what operators have set for every run. A Fleet is never changed
@@ -21,7 +31,10 @@ type Fleet struct {
 
 // Check halts a run whose agent or tenant is disabled, and refuses a call of a disabled tool.
 func (f Fleet) Check(target schemas.Target, name string) Verdict {
-	set := f.Disabled[Switch{target, name}]
+	if len(f.Disabled) == 0 {
+		return Verdict{}
+	}
+	set := f.Disabled[SwitchOf(target, name)]
 	if set == nil {
 		return Verdict{}
 	}

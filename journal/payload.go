@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
@@ -66,25 +67,27 @@ func addPiece(tx *TreeTx, piece schemas.Piece) {
 	}
 }
 
-// Fetch returns the JSON of one of a tree's payloads, from memory or from the log.
-func Fetch(ctx context.Context, w *TreeWriter, p schemas.Payload) ([]byte, error) {
-	return NewFetcher(w).Fetch(ctx, p)
-}
-
-// Fetcher reads payloads, and keeps the commits that it read for the next one.
+// Fetcher reads a tree's payloads, and keeps the commits that it read for the
+// next one. It is safe for concurrent use.
 type Fetcher struct {
-	writer  *TreeWriter
+	writer *TreeWriter
+
+	mu      sync.Mutex
 	commits map[uint64][]byte
 	lines   map[uint64][][]byte
+	size    int
 }
 
-// NewFetcher returns a Fetcher for one goroutine.
+// NewFetcher returns a Fetcher that has read nothing.
 func NewFetcher(w *TreeWriter) *Fetcher { return &Fetcher{writer: w} }
 
-// readAhead is how much of the log one read for a payload brings along.
-const readAhead = 4 << 20
+const (
+	// One read for a payload brings along this much of the log after it.
+	readAheadBytes, readAheadCommits = 4 << 20, 256
+	maxFetched                       = 16 << 20
+)
 
-// Fetch is like the function Fetch.
+// Fetch returns a payload's JSON, from memory or from the log.
 func (f *Fetcher) Fetch(ctx context.Context, p schemas.Payload) ([]byte, error) {
 	if p.Root == "" {
 		return f.line(ctx, p)
@@ -107,14 +110,16 @@ func (f *Fetcher) line(ctx context.Context, p schemas.Payload) ([]byte, error) {
 	if p.Data != nil || p.Line == 0 {
 		return p.Data, nil
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if f.commits[p.Seq] == nil {
-		if f.commits == nil {
-			f.commits, f.lines = map[uint64][]byte{}, map[uint64][][]byte{}
+		if f.commits == nil || f.size > maxFetched {
+			f.commits, f.lines, f.size = map[uint64][]byte{}, map[uint64][][]byte{}, 0
 		}
-		size := 0
-		err := f.writer.store.readThrough(ctx, Stream, f.writer.subject, p.Seq-1, f.writer.Seq(), func(m Message) bool {
-			f.commits[m.Seq], size = m.Data, size+len(m.Data)
-			return size < readAhead && len(f.commits)%256 != 0
+		count, before := 0, f.size
+		err := f.writer.store.Read(ctx, Stream, f.writer.subject, p.Seq-1, func(m Message) bool {
+			f.commits[m.Seq], f.size, count = m.Data, f.size+len(m.Data), count+1
+			return f.size-before < readAheadBytes && count < readAheadCommits
 		})
 		if err != nil {
 			return nil, err

@@ -59,7 +59,7 @@ func (d *Decision) enforce(r *Run, v guards.Verdict) {
 
 // binding is Budget with only the limits that a guard enforces. If the policy
 // sets the guard to observe, those are the fleet's: a run cannot opt out of them.
-func (r *Run) binding(guard schemas.Guard, fleet guards.Fleet, now time.Time) *guards.Budget {
+func (r *Run) binding(guard schemas.Guard, fleet guards.Fleet, now time.Time) guards.Budget {
 	b := r.Budget(fleet, now)
 	if r.observes(guard) {
 		if b.Limits = fleet.Limits; r.Parent != nil {
@@ -223,7 +223,7 @@ func (r *Run) Timeout(call schemas.Call, asked time.Duration, fleet guards.Fleet
 		return cmp.Or(l.ToolTimeout, maxTimeout)
 	}
 	if call.Kind == schemas.KindTool {
-		asked = cmp.Or(r.Tree.Policy.Tools[call.Name].Timeout, asked)
+		asked = cmp.Or(r.Tree.Policy.Tool(call.Name).Timeout, asked)
 	}
 	timeout := min(cmp.Or(asked, of(r.Tree.Root.Limits)), of(fleet.Limits), r.TimeLeft(fleet, now), maxTimeout)
 	for a := r; a.Parent != nil; a = a.Parent {

@@ -30,7 +30,7 @@ func (c *Controls) Apply(e schemas.Event, _ time.Time) error {
 	case *schemas.SwitchSet:
 		fleet.Disabled = map[guards.Switch]*schemas.SwitchSet{}
 		maps.Copy(fleet.Disabled, c.Fleet.Disabled)
-		key := guards.Switch{Target: e.Target, Name: e.Name}
+		key := guards.SwitchOf(e.Target, e.Name)
 		if fleet.Disabled[key] = e; !e.Disabled {
 			delete(fleet.Disabled, key)
 		}

@@ -87,7 +87,7 @@ func (r *Run) observePoll(s *Step, call schemas.CallPrint, answer schemas.Result
 		put(r.draft(), &r.polls, call.Hash, now)
 		return
 	}
-	v := guards.Poll(s.Name, r.Tree.Policy.Tools[s.Name], now.elapsed-first.elapsed, now.spent-first.spent)
+	v := guards.Poll(s.Name, r.Tree.Policy.Tool(s.Name), now.elapsed-first.elapsed, now.spent-first.spent)
 	v.Evidence = []int{first.step, s.Number}
 	r.trip(v)
 }

@@ -1,8 +1,8 @@
 package replay
 
 import (
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reins/reins/schemas"
@@ -106,11 +106,12 @@ func (t *Tree) NeedsLease(hold schemas.Usage, now time.Time) *LeaseNeed {
 // OpenLeases returns the leases that the tree has not returned, by id.
 func (t *Tree) OpenLeases() []*Lease {
 	var open []*Lease
-	for _, id := range slices.Sorted(maps.Keys(t.Leases)) {
-		if l := t.Leases[id]; !l.Returned {
+	for _, l := range t.Leases {
+		if !l.Returned {
 			open = append(open, l)
 		}
 	}
+	slices.SortFunc(open, func(a, b *Lease) int { return strings.Compare(a.ID, b.ID) })
 	return open
 }
 

@@ -127,9 +127,12 @@ func (r *Run) Why() (schemas.Reason, string) {
 		return r.Halt.Reason, r.Halt.Message
 	case schemas.Parked:
 		return r.Park.Reason, r.Park.Message
-	default:
-		return "", ""
+	case schemas.Pending, schemas.Running:
 	}
+	if r.Park != nil {
+		return "", "What the run was parked for has happened, and it can go on."
+	}
+	return "", ""
 }
 
 // Lineage yields the run and then each ancestor.
@@ -167,8 +170,8 @@ func (r *Run) count(change func(*Totals)) {
 }
 
 // Budget returns the run's limits, under the fleet's, and its use of them at now.
-func (r *Run) Budget(fleet guards.Fleet, now time.Time) *guards.Budget {
-	b := &guards.Budget{
+func (r *Run) Budget(fleet guards.Fleet, now time.Time) guards.Budget {
+	b := guards.Budget{
 		Limits: r.Limits, Steps: r.StepCount + r.Refusals,
 		Spent: r.Spent, Held: r.Held, Elapsed: r.Elapsed(now),
 	}

@@ -219,9 +219,9 @@ func (sim *simulation) intent(r *Run, e schemas.StepIntent, at time.Time) (*sche
 		if args, err = sim.real.Text(cmp.Or(sim.real.Run(r.Path).Step(e.Step).Args, &e.Args)); err != nil {
 			return nil, err
 		}
-		tool := sim.policy.Tools[e.Name]
+		tool := sim.policy.Tool(e.Name)
 		// The log does not say whether the code declared the effect, or a policy or the default gave it.
-		if tool.Effect != "" && (e.Effect == schemas.Write || e.Effect == sim.real.Policy.Tools[e.Name].Effect) {
+		if tool.Effect != "" && (e.Effect == schemas.Write || e.Effect == sim.real.Policy.Tool(e.Name).Effect) {
 			req.Effect = ""
 		}
 		req.Under(tool, args)
@@ -237,7 +237,7 @@ func (sim *simulation) intent(r *Run, e schemas.StepIntent, at time.Time) (*sche
 // timeout keeps a recorded time-out that is longer than its policy gave, since the code asked for that.
 func (sim *simulation) timeout(r *Run, e *schemas.StepIntent, at time.Time) time.Duration {
 	was := sim.real.Policy
-	given := cmp.Or(was.Tools[e.Name].Timeout, was.ToolTimeout)
+	given := cmp.Or(was.Tool(e.Name).Timeout, was.ToolTimeout)
 	if e.Kind == schemas.KindModel {
 		given = was.ModelTimeout
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -149,6 +150,22 @@ func (l Limits) withPreset(preset string) Limits {
 	}
 	l = l.Or(Limits{InputTokens: l.TotalTokens, OutputTokens: l.TotalTokens}).Or(presets[DefaultPreset])
 	return l.Or(Limits{TotalTokens: l.InputTokens + min(l.OutputTokens, Unlimited-l.InputTokens)})
+}
+
+// Tool returns what the policy says about a tool. Unless a name matches exactly,
+// letter case is ignored, so that a slip of case cannot lift a gate.
+func (p *Policy) Tool(name string) ToolPolicy {
+	tool, exact := p.Tools[name]
+	if exact {
+		return tool
+	}
+	var found string
+	for key, candidate := range p.Tools {
+		if strings.EqualFold(key, name) && key > found { // the same choice each time
+			found, tool = key, candidate
+		}
+	}
+	return tool
 }
 
 // Mode returns what a guard does when it would stop a run or a call.

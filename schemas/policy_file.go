@@ -23,7 +23,7 @@ const (
 )
 
 // ParsePolicy reads a policy from YAML or JSON. Keys and codes may be in any
-// letter case; tool names are exact. An error names the line.
+// letter case. An error names the line.
 func ParsePolicy(data []byte) (Policy, error) {
 	var p Policy
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))

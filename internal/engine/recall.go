@@ -236,7 +236,7 @@ func (s *session) fetch(p *schemas.Payload) ([]byte, error) {
 	if p == nil {
 		return nil, nil
 	}
-	data, err := journal.Fetch(s.engine.Store.Context(), s.tree, *p)
+	data, err := s.fetcher.Fetch(s.engine.Store.Context(), *p)
 	return data, s.fail(err)
 }
 

@@ -29,6 +29,7 @@ type session struct {
 	policy     *schemas.Policy
 	epoch      int // that it has claimed, or will claim with its first event
 	era        int
+	fetcher    *journal.Fetcher
 
 	ctx    context.Context // the agent's; it ends when no step may go on
 	cancel context.CancelCauseFunc
@@ -49,7 +50,7 @@ type session struct {
 func (s *session) begin(r *replay.Run) {
 	t := r.Tree
 	s.id, s.tenant, s.born, s.policy, s.epoch, s.era = r.ID(), t.Tenant, t.Root.Started, t.Policy, r.Epoch+1, r.Era
-	s.script = newScript(r)
+	s.script, s.fetcher = newScript(r), journal.NewFetcher(s.tree)
 }
 
 func (s *session) claim(tx *journal.TreeTx, r *replay.Run) {

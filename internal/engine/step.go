@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/reins/reins/guards"
@@ -35,7 +36,10 @@ type Call struct {
 }
 
 func (c *Call) validate() error {
-	err := errors.Join(CheckText("the name", c.Name, MaxName, true), schemas.ToolPolicy{Effect: c.Effect, Timeout: c.Timeout}.Validate())
+	err := CheckText("the name", c.Name, MaxName, true)
+	if c.Timeout < 0 || (c.Effect != "" && !slices.Contains(schemas.Effects, c.Effect)) {
+		err = errors.Join(err, schemas.ToolPolicy{Effect: c.Effect, Timeout: c.Timeout}.Validate())
+	}
 	if sizeErr := CheckSize(c.Args); sizeErr != nil {
 		err = errors.Join(err, fmt.Errorf("the arguments: %w", sizeErr))
 	}
@@ -154,7 +158,7 @@ func (s *step) propose(ctx context.Context) (*proposal, error) {
 	prop := &proposal{Request: replay.Request{Call: s.id, Effect: schemas.Read}, args: s.args, estimate: call.Estimate}
 	if call.Kind == schemas.KindTool {
 		prop.Effect, prop.Poll, prop.Print = call.Effect, call.Poll, loops.PrintCall(call.Name, call.Args, call.Identity)
-		prop.Under(s.policy.Tools[call.Name], call.Args)
+		prop.Under(s.policy.Tool(call.Name), call.Args)
 	}
 	var escalation string
 	var err error
