@@ -2,6 +2,7 @@ package reins
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -18,9 +19,10 @@ type Journal struct {
 	engine *engine.Engine
 	config config
 
-	mu     sync.Mutex
-	guard  *guard.Consumer
-	closed bool
+	mu           sync.Mutex
+	guard        *guard.Consumer
+	closed       bool
+	judgeChecked time.Time
 }
 
 type config struct {
@@ -76,11 +78,14 @@ func Open(ctx context.Context, target string, options ...Option) (*Journal, erro
 	for _, option := range options {
 		option(&j.config)
 	}
+	if j.config.noGuard && j.config.guard.Judge != nil {
+		return nil, errors.New("the judge is run by the guard consumer, and these options leave that to another process")
+	}
 	store, err := journal.Open(ctx, target, j.config.store)
 	if err != nil {
 		return nil, err
 	}
-	if j.engine, err = engine.New(store); err == nil && store.Embedded() {
+	if j.engine, err = engine.New(store); err == nil && (store.Embedded() || j.config.guard.Judge != nil) {
 		err = j.startGuard()
 	}
 	if err != nil {

@@ -43,6 +43,7 @@ func Run[T any](ctx context.Context, j *Journal, id string, policy Policy,
 ) (Outcome[T], error) {
 	spec := specOf(id, options)
 	spec.Policy = policy
+	j.warnIfUnjudged(ctx, id, policy)
 	return typed[T](j.engine.Run(ctx, spec, untyped(agent)))
 }
 

@@ -74,6 +74,7 @@ func Submit[In any](ctx context.Context, j *Journal, id string, policy Policy, a
 		return err
 	}
 	spec.Policy = policy
+	j.warnIfUnjudged(ctx, id, policy)
 	return j.engine.Submit(ctx, spec)
 }
 

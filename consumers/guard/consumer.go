@@ -4,7 +4,8 @@
 // It rebuilds each live tree's state from the journal, with the same fold and
 // rules as a worker, and appends what is due: halts, the ends of runs that
 // nobody will end, expiries, and releases of orphans. It offers claimable runs
-// to workers, settles stranded leases, and keeps the run index.
+// to workers, settles stranded leases, keeps the run index, and has the model
+// judge score the runs that ask for it.
 //
 // Its position is stored with the index, and every action is a no-op when it is
 // late or repeated. So any number may run at once, and any may be killed.
@@ -14,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/reins/reins/journal"
@@ -23,7 +25,10 @@ import (
 const Name = "guard consumer"
 
 // Options configure a consumer.
-type Options struct{}
+type Options struct {
+	// Judge scores the runs whose policy asks for that, in any partition.
+	Judge Judge
+}
 
 // Consumer is one member of the group that shares the journal's partitions.
 type Consumer struct {
@@ -32,6 +37,7 @@ type Consumer struct {
 	group   *group
 	stop    context.CancelFunc
 	done    chan struct{}
+	noJudge sync.Once // warns that a run asked for one
 }
 
 // Start runs a consumer until Stop is called.
@@ -44,10 +50,17 @@ func Start(store *journal.Store, o Options) (*Consumer, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(store.Context())
+	closeBench, err := openBench(ctx, store, o.Judge)
+	if err != nil {
+		stop()
+		group.leave()
+		return nil, err
+	}
 	c := &Consumer{store: store, options: o, group: group, stop: stop, done: make(chan struct{})}
 	go func() {
 		defer close(c.done)
 		defer group.leave()
+		defer closeBench()
 		c.run(ctx)
 	}()
 	return c, nil

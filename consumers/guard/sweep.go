@@ -50,6 +50,9 @@ func (s *shift) inspect(ctx context.Context, t *index.Tree) {
 	}
 	for _, r := range t.State.Runs {
 		run := journal.RunKey{TreeKey: t.Key, Path: r.Path}
+		if r.JudgeDue() {
+			s.requestScore(ctx, run)
+		}
 		if r.Claimable(fleet) && s.offered[run].IsZero() {
 			s.offered[run] = time.Now()
 			s.store.Offer(run, r.Start.Agent, r.Start.Version)

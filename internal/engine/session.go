@@ -14,14 +14,15 @@ import (
 
 // session is one worker's turn at one run.
 type session struct {
-	engine  *Engine
-	tree    *journal.TreeWriter
-	key     journal.RunKey
-	parent  *session // of an inline child
-	hooks   Hooks
-	offered bool            // a Worker took it up, rather than a call of Run
-	drain   <-chan struct{} // closed when no further step should start
-	dry     bool            // replay only: write nothing, run nothing
+	engine   *Engine
+	tree     *journal.TreeWriter
+	key      journal.RunKey
+	parent   *session // of an inline child
+	hooks    Hooks
+	offered  bool            // a Worker took it up, rather than a call of Run
+	drain    <-chan struct{} // closed when no further step should start
+	dry      bool            // replay only: write nothing, run nothing
+	recorded recordedEnding  // for a dry session
 
 	// Set by begin.
 	id, tenant string
