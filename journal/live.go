@@ -14,21 +14,28 @@ import (
 // liveLogs keeps the open Writers up to date. The server repeats each stored
 // message on a core subject, which is quick but may drop some. So a Writer also
 // reads its log after a gap, after a reconnect, and from time to time when quiet.
+//
+// Most trees have one writer all their life, and to be sent its own commits back
+// would cost it a tenth of its time. So the Writer that creates a tree listens
+// only for a knock, which any other sends before it appends.
 type liveLogs struct {
 	store    *Store
 	messages chan *nats.Msg
 	wake     chan struct{}
 
-	mu   sync.Mutex
-	logs map[string]*liveLog // by live subject
+	mu         sync.Mutex
+	logs       map[string]*liveLog // by subject
+	subscribed map[*nats.Subscription]*liveLog
 }
 
 type liveLog struct {
 	writer interface {
 		deliver(*nats.Msg) bool
-		Sync(context.Context) error
+		check(context.Context) error
 	}
+	subject      string
 	subscription *nats.Subscription
+	alone        bool // it listens for a knock, and not for messages
 	users        int
 	heard        time.Time // of a message or a check
 	nextCheck    time.Time
@@ -45,7 +52,7 @@ const (
 )
 
 func (l *liveLogs) init(s *Store) {
-	l.store, l.logs = s, map[string]*liveLog{}
+	l.store, l.logs, l.subscribed = s, map[string]*liveLog{}, map[*nats.Subscription]*liveLog{}
 	l.messages, l.wake = make(chan *nats.Msg, liveBuffer), make(chan struct{}, 1)
 }
 
@@ -58,21 +65,56 @@ func openWriter[S replay.State](s *Store, subject, name string, quiet time.Durat
 	if s.ctx.Err() != nil {
 		return nil, ErrClosed
 	}
-	log := l.logs[liveSubject(subject)]
+	log := l.logs[subject]
 	if log == nil {
-		subscription, err := s.Conn.ChanSubscribe(liveSubject(subject), l.messages)
-		if err != nil {
-			return nil, err
-		}
-		log = &liveLog{subscription: subscription, maxQuiet: quiet, writer: &Writer[S]{
+		w := &Writer[S]{
 			store: s, subject: subject, log: replay.Log[S]{Name: name, State: empty},
 			sent: map[string]*schemas.Commit{}, watchers: map[*watcher[S]]struct{}{},
-		}}
+		}
+		log = &liveLog{writer: w, subject: subject, maxQuiet: quiet}
+		listenOn := liveSubject(subject)
+		if key, isTree := ParseTreeSubject(subject); isTree {
+			w.knock = key.knockSubject()
+			listenOn, log.alone = w.knock, true
+		}
+		if err := l.subscribe(log, listenOn); err != nil {
+			return nil, err
+		}
 		log.hear(time.Now())
-		l.logs[subscription.Subject] = log
+		l.logs[subject] = log
 	}
 	log.users++
 	return log.writer.(*Writer[S]), nil
+}
+
+// subscribe replaces a log's subscription.
+func (l *liveLogs) subscribe(log *liveLog, subject string) error {
+	subscription, err := l.store.Conn.ChanSubscribe(subject, l.messages)
+	if err == nil {
+		l.unsubscribe(log)
+		log.subscription, l.subscribed[subscription] = subscription, log
+	}
+	return err
+}
+
+func (l *liveLogs) unsubscribe(log *liveLog) {
+	if log.subscription != nil {
+		delete(l.subscribed, log.subscription)
+		_ = log.subscription.Unsubscribe() // fails only once the connection is closed
+	}
+}
+
+// follow has a log sent its messages from now on. Read the log after this, for those before.
+// It reports whether the log was being sent them already.
+func (l *liveLogs) follow(subject string) (already bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	log := l.logs[subject]
+	if log == nil || !log.alone {
+		return true
+	}
+	log.alone = l.subscribe(log, liveSubject(subject)) != nil // a closed connection fails the read too
+	return false
 }
 
 // Release ends one use of the Writer. Call it once for each time the Writer was opened.
@@ -80,15 +122,24 @@ func (w *Writer[S]) Release() {
 	l := &w.store.live
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	log := l.logs[liveSubject(w.subject)]
+	log := l.logs[w.subject]
 	if log.users--; log.users == 0 {
-		delete(l.logs, log.subscription.Subject)
-		_ = log.subscription.Unsubscribe() // fails only once the connection is closed
+		delete(l.logs, w.subject)
+		l.unsubscribe(log)
 	}
 }
 
 func (log *liveLog) hear(now time.Time) {
 	log.heard, log.nextCheck = now, now.Add(min(firstCheck, log.maxQuiet))
+}
+
+// heardFrom puts off the next check of a log that is known to be up to date.
+func (l *liveLogs) heardFrom(subject string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if log := l.logs[subject]; log != nil && !log.nextCheck.IsZero() {
+		log.hear(time.Now())
+	}
 }
 
 func (l *liveLogs) dispatch() {
@@ -98,12 +149,15 @@ func (l *liveLogs) dispatch() {
 			return
 		case msg := <-l.messages:
 			l.mu.Lock()
-			log := l.logs[msg.Subject]
-			if log != nil && !log.nextCheck.IsZero() {
-				log.hear(time.Now())
-			}
+			log := l.subscribed[msg.Sub]
+			knocked := log != nil && log.alone
 			l.mu.Unlock()
-			if log != nil && !log.writer.deliver(msg) {
+			switch {
+			case log == nil:
+			case !knocked && log.writer.deliver(msg):
+				l.heardFrom(log.subject)
+			default:
+				l.follow(log.subject)
 				l.mu.Lock()
 				log.nextCheck = time.Time{}
 				l.mu.Unlock()
@@ -143,12 +197,14 @@ func (l *liveLogs) poll() {
 		for _, log := range l.due(time.Now()) {
 			checkers <- struct{}{}
 			l.store.tasks.Go(func() {
-				err := log.writer.Sync(l.store.ctx)
+				err := log.writer.check(l.store.ctx)
 				<-checkers
 				l.mu.Lock()
 				defer l.mu.Unlock()
 				if log.checking = false; err != nil { // whoever uses the log will meet the error
 					log.hear(time.Now())
+				} else if log.nextCheck.IsZero() { // there was news meanwhile
+					l.pollNow()
 				}
 			})
 		}

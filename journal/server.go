@@ -72,7 +72,8 @@ func (s *Store) streamConfig() jetstream.StreamConfig {
 		Name: Stream, Description: "The Reins journal.",
 		Subjects: []string{AllTrees, AllLedgers, AllQuotas, ControlsSubject},
 		Storage:  jetstream.FileStorage, Replicas: s.Replicas,
-		Discard:      jetstream.DiscardNew, // at a limit, refuse; never drop history
+		Discard:      jetstream.DiscardNew,    // at a limit, refuse; never drop history
+		Compression:  jetstream.S2Compression, // of full blocks
 		MaxConsumers: 100_000,
 		AllowDirect:  true, AllowAtomicPublish: true,
 		RePublish: &jetstream.RePublish{Source: "reins.>", Destination: liveSubject("reins.>")},

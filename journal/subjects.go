@@ -66,6 +66,8 @@ func (k TreeKey) Suffix() string { return strconv.Itoa(k.Partition()) + "." + k.
 // Subject returns the subject of the tree's log.
 func (k TreeKey) Subject() string { return "reins.tree." + k.Suffix() }
 
+func (k TreeKey) knockSubject() string { return "reins.knock." + k.Tenant + "." + k.Tree }
+
 // PartitionFilter matches the trees of one partition.
 func PartitionFilter(partition int) string { return "reins.tree." + strconv.Itoa(partition) + ".>" }
 

@@ -76,8 +76,18 @@ func (w *Writer[S]) Await(ctx context.Context, ready func(S) bool) error {
 	}
 }
 
+// check is Sync, if the log has anything that the Writer has not.
+func (w *Writer[S]) check(ctx context.Context) error {
+	last, err := w.store.LastSeq(ctx, Stream, w.subject)
+	if err != nil || last <= w.Seq() {
+		return err
+	}
+	return w.Sync(ctx)
+}
+
 // Sync reads the log to its end.
 func (w *Writer[S]) Sync(ctx context.Context) error {
+	w.store.live.follow(w.subject)
 	w.syncing.Lock()
 	defer w.syncing.Unlock()
 	after := w.Seq()
@@ -100,11 +110,14 @@ func (w *Writer[S]) Sync(ctx context.Context) error {
 	return w.log.Err
 }
 
-// fold takes in a message that is known to follow the last one, unless it has been taken in already.
-func (w *Writer[S]) fold(m Message, payloads bool) {
+// foldOwn takes in a commit that this Writer has stored, unless it has been taken in already.
+func (w *Writer[S]) foldOwn(m Message, first bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.add(m, payloads) {
+	if first {
+		w.knock = "" // it is the creator
+	}
+	if w.add(m, false) {
 		w.notifyAll()
 	}
 }

@@ -31,6 +31,7 @@ type Writer[S replay.State] struct {
 	log       replay.Log[S] // holds only what is stored
 	queue     []*decision[S]
 	flushing  bool
+	knock     string                     // where to knock before the next append, if a tree's creator may not know of this Writer
 	sent      map[string]*schemas.Commit // unsettled commits, by checksum
 	watchers  map[*watcher[S]]struct{}
 	contended time.Time // when another process last came first
@@ -208,10 +209,14 @@ func (w *Writer[S]) send(c *schemas.Commit, msg *nats.Msg, began time.Time) erro
 	expected, alone := expectedSeq(msg), w.isContended()
 	w.mu.Unlock()
 	defer w.forget(c)
+	if expected != 0 {
+		w.knockOnce()
+	}
 	for tries := 1; ; tries++ {
 		seq, err := w.store.append(msg, alone || tries > 1)
 		if err == nil {
-			w.fold(Message{Data: msg.Data, Seq: seq}, false)
+			w.foldOwn(Message{Data: msg.Data, Seq: seq}, expected == 0)
+			w.store.live.heardFrom(w.subject)
 			return nil
 		}
 		if errors.Is(err, ErrConflict) {
@@ -255,6 +260,17 @@ func (s *Store) append(msg *nats.Msg, alone bool) (uint64, error) {
 	return send()
 }
 
+// knockOnce tells the tree's creator to listen, as it no longer has the tree to itself.
+func (w *Writer[S]) knockOnce() {
+	w.mu.Lock()
+	subject := w.knock
+	w.knock = ""
+	w.mu.Unlock()
+	if subject != "" {
+		_ = w.store.Conn.Publish(subject, nil) // the creator's own checks make up for a lost knock
+	}
+}
+
 func (w *Writer[S]) forget(c *schemas.Commit) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -265,7 +281,7 @@ func (w *Writer[S]) forget(c *schemas.Commit) {
 const livePatience = 20 * time.Millisecond
 
 func (w *Writer[S]) catchUp(past uint64) error {
-	if past != 0 {
+	if w.store.live.follow(w.subject) && past != 0 {
 		moved, stop := w.When(func(S) bool { return w.log.Seq > past })
 		defer stop()
 		select {
@@ -289,6 +305,8 @@ func (w *Writer[S]) Signal(ctx context.Context, events ...schemas.Event) error {
 		return err
 	}
 	defer w.forget(c)
+	w.store.live.follow(w.subject)
+	w.knockOnce()
 	var seq uint64
 	err = w.store.Retry(ctx, func(context.Context) (err error) {
 		seq, err = w.store.append(&nats.Msg{Subject: w.subject, Data: data}, true)

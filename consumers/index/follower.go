@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -131,8 +132,15 @@ func (t *Tree) subjectOf(s *schemas.Summary) string { return runSubject(t.Key, s
 
 // Update is a change of the index that is ready to be stored.
 type Update struct {
-	entries []*nats.Msg
+	entries []entry
 	through uint64
+}
+
+// entry is one run's summary.
+type entry struct {
+	*nats.Msg
+	partition int
+	started   int64 // in Unix microseconds
 }
 
 // Changes returns what has changed since its last call, and forgets the trees
@@ -150,6 +158,7 @@ func (f *Follower) Changes() (Update, error) {
 			delete(f.Trees, key)
 		}
 	}
+	slices.SortFunc(u.entries, func(a, b entry) int { return cmp.Compare(a.started, b.started) }) // so that List can stop early
 	return u, nil
 }
 
@@ -162,9 +171,9 @@ func (t *Tree) addChanges(u *Update, over bool) error {
 		if err != nil {
 			return err
 		}
-		entry := &nats.Msg{Subject: t.subjectOf(&s), Data: data}
+		entry := entry{&nats.Msg{Subject: t.subjectOf(&s), Data: data, Header: nats.Header{}}, t.Key.Partition(), s.Started.UnixMicro()}
 		if i == 0 {
-			entry.Header = nats.Header{seqHeader: {strconv.FormatUint(t.Seq, 10)}}
+			entry.Header.Set(seqHeader, strconv.FormatUint(t.Seq, 10))
 		}
 		if i == 0 && !over {
 			entry.Header.Set(openHeader, "1")
@@ -184,17 +193,18 @@ const maxBatchBytes = 4 << 20
 // Store may run beside Add.
 func (f *Follower) Store(ctx context.Context, u Update) error {
 	for len(u.entries) > 0 {
-		n, size := 0, 0
-		for ; n < min(len(u.entries), journal.MaxBatch-journal.Partitions) && size < maxBatchBytes; n++ {
-			size += len(u.entries[n].Data)
+		var batch []*nats.Msg
+		for size := 0; len(u.entries) > 0 && len(batch) < journal.MaxBatch-journal.Partitions && size < maxBatchBytes; u.entries = u.entries[1:] {
+			e := u.entries[0]
+			batch, size = append(batch, f.stamped(e.Msg, e.partition)), size+len(e.Data)
+			f.cursors[e.partition].newest = max(f.cursors[e.partition].newest, e.started)
 		}
-		batch := slices.Clone(u.entries[:n])
-		if u.entries = u.entries[n:]; len(u.entries) == 0 {
+		if len(u.entries) == 0 {
 			f.stored = u.through // only the last batch moves the cursors
 		}
 		for _, p := range f.partitions {
 			through := strconv.AppendUint(nil, max(f.cursors[p].through, f.stored), 10)
-			batch = append(batch, journal.Guarded(cursorPrefix+strconv.Itoa(p), through, f.cursors[p].seq))
+			batch = append(batch, f.stamped(journal.Guarded(cursorPrefix+strconv.Itoa(p), through, f.cursors[p].seq), p))
 		}
 		batchCtx, cancel := context.WithTimeout(ctx, f.store.Timeout)
 		last, err := f.store.PublishBatch(batchCtx, batch)
@@ -208,4 +218,9 @@ func (f *Follower) Store(ctx context.Context, u Update) error {
 		}
 	}
 	return nil
+}
+
+func (f *Follower) stamped(msg *nats.Msg, partition int) *nats.Msg {
+	msg.Header.Set(newestHeader, strconv.FormatInt(f.cursors[partition].newest, 10))
+	return msg
 }

@@ -10,6 +10,7 @@ package index
 import (
 	"context"
 	"errors"
+	"math"
 	"strconv"
 	"strings"
 
@@ -29,6 +30,9 @@ const (
 	openHeader = "Reins-Open"
 	// seqHeader, on a root's summary, is where in the journal the tree had got to.
 	seqHeader = "Reins-Seq"
+	// newestHeader, on a summary or a cursor, is the latest start of any run that
+	// the partition had in the index before that message, in Unix microseconds.
+	newestHeader = "Reins-Newest"
 	// FlushSubject is where a reader asks the live followers to store what they have.
 	FlushSubject = "reins.guards.flush"
 )
@@ -46,6 +50,7 @@ func treeOf(subject string) journal.TreeKey {
 type cursor struct {
 	through uint64 // in the journal
 	seq     uint64 // of the cursor's own message, which guards the next
+	newest  int64  // see newestHeader
 }
 
 type cursors [journal.Partitions]cursor
@@ -68,7 +73,7 @@ func readCursors(ctx context.Context, store *journal.Store) (cursors, error) {
 	err = store.Read(ctx, Stream, cursorPrefix+"*", 0, func(m journal.Message) bool {
 		// A cursor that does not parse stays at zero, and its partition is indexed again.
 		if p, err := strconv.Atoi(strings.TrimPrefix(m.Subject, cursorPrefix)); err == nil && p >= 0 && p < len(all) {
-			all[p].seq = m.Seq
+			all[p].seq, all[p].newest = m.Seq, newestBefore(m)
 			all[p].through, _ = strconv.ParseUint(string(m.Data), 10, 64)
 			furthest = max(furthest, all[p].through)
 		}
@@ -84,6 +89,14 @@ func readCursors(ctx context.Context, store *journal.Store) (cursors, error) {
 		}
 	}
 	return all, err
+}
+
+func newestBefore(m journal.Message) int64 {
+	newest, err := strconv.ParseInt(m.Header.Get(newestHeader), 10, 64)
+	if err != nil {
+		return math.MaxInt64 // which rules nothing out
+	}
+	return newest
 }
 
 // Witnesses returns, by subject, a sequence number that each indexed tree's log

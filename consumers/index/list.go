@@ -68,14 +68,58 @@ func List(ctx context.Context, store *journal.Store, filter Filter) ([]schemas.S
 	if filter.Tenant != "" {
 		subjects = runPrefix + "*." + journal.Token(filter.Tenant) + ".>"
 	}
-	err = store.Read(ctx, Stream, subjects, 0, func(m journal.Message) bool { return found.add(m.Subject, m.Data) })
-	if err == nil {
-		err = f.catchUp(ctx, &found, unattended)
+	stored := f.cursors // catching up may move them
+	if err = f.catchUp(ctx, &found, unattended); err == nil {
+		err = found.addStored(ctx, store, subjects, &stored)
 	}
 	if err = errors.Join(err, found.err); err != nil {
 		return nil, fmt.Errorf("list runs: %w", err)
 	}
 	return found.sorted(), nil
+}
+
+// addStored reads ever more of the index's end, until nothing before that can be
+// among the runs asked for. Each read goes to the very end, where a summary moves
+// when it is replaced. A run that has been seen keeps the summary that it has.
+func (l *listing) addStored(ctx context.Context, store *journal.Store, subjects string, stored *cursors) error {
+	var end uint64
+	var unread [journal.Partitions]int64 // the latest start of a run before the window
+	for p, c := range stored {
+		end, unread[p] = max(end, c.seq), c.newest
+	}
+	window := end
+	if l.filter.Limit > 0 || !l.filter.Since.IsZero() {
+		window = uint64(2*l.filter.Limit + firstWindow)
+	}
+	for ; ; window *= 8 {
+		after := end - min(window, end)
+		err := store.Read(ctx, Stream, subjects, after, func(m journal.Message) bool {
+			p := treeOf(m.Subject).Partition()
+			unread[p] = min(unread[p], newestBefore(m))
+			return l.has(m.Subject) || l.add(m.Subject, m.Data)
+		})
+		if err != nil || l.err != nil || after == 0 || l.complete(slices.Max(unread[:])) {
+			return err
+		}
+	}
+}
+
+const firstWindow = 400
+
+// complete reports whether no run that started at or before a time could be listed.
+func (l *listing) complete(unread int64) bool {
+	newer := 0
+	for _, s := range l.runs {
+		if s != nil && s.Started.UnixMicro() > unread {
+			newer++
+		}
+	}
+	return unread < l.filter.Since.UnixMicro() || (l.filter.Limit > 0 && newer >= l.filter.Limit)
+}
+
+func (l *listing) has(subject string) bool {
+	_, seen := l.runs[subject]
+	return seen
 }
 
 // flush asks the live followers to store what they have, and reports whether there are none.
@@ -117,7 +161,7 @@ func (f *Follower) catchUp(ctx context.Context, found *listing, keep bool) error
 // listing collects the latest summary of each run that matches.
 type listing struct {
 	filter *Filter
-	runs   map[string]*schemas.Summary // by subject
+	runs   map[string]*schemas.Summary // by subject; nil for a run that does not match
 	err    error
 }
 
@@ -137,7 +181,7 @@ func (l *listing) add(subject string, data []byte) bool {
 	if s, err := decodeSummary(data); err != nil {
 		l.err = err
 	} else if l.runs[subject] = s; !l.filter.Match(s) {
-		delete(l.runs, subject)
+		l.runs[subject] = nil
 	}
 	return l.err == nil
 }
@@ -145,7 +189,9 @@ func (l *listing) add(subject string, data []byte) bool {
 func (l *listing) sorted() []schemas.Summary {
 	order := make([]*schemas.Summary, 0, len(l.runs))
 	for _, s := range l.runs {
-		order = append(order, s)
+		if s != nil {
+			order = append(order, s)
+		}
 	}
 	slices.SortFunc(order, newestFirst)
 	if l.filter.Limit > 0 {
