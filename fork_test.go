@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reins/reins"
+	"github.com/reins/reins/internal/operator"
 	"github.com/reins/reins/reinstest"
 	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
@@ -92,6 +93,23 @@ func TestAForkInheritsNoApproval(t *testing.T) {
 	assert.Equal(t, reins.NeedsApproval, run(t, j, id, reins.Policy{}, s.order(reins.Irreversible)).Reason)
 	assert.NotContains(t, onlyRequest(t, j, id).Why, "already done")
 	assert.Equal(t, []string{"price 10"}, s.calls)
+}
+
+func TestAForkKnowsWritesMadeAfterItAndOfAnErasedOriginal(t *testing.T) {
+	t.Parallel()
+	j, _ := reinstest.Open(t)
+	s, policy := &shop{}, limited(reins.Limits{Steps: 1})
+	require.Equal(t, reins.BudgetSteps, run(t, j, "r", policy, s.order(reins.Write)).Reason)
+	early := fork(t, j, fork(t, j, "r", reins.Forking{At: 1}), reins.Forking{At: 1})
+	require.NoError(t, j.As("ann").Resume(bounded(t), "r", reins.Resumption{Limits: reins.Limits{Steps: 2}}))
+	require.Equal(t, reins.Completed, run(t, j, "r", policy, s.order(reins.Write)).Reason)
+	assert.Equal(t, reins.NeedsApproval, run(t, j, early, policy, s.order(reins.Write)).Reason)
+
+	late := fork(t, j, "r", reins.Forking{At: 1})
+	_, err := operator.Operator{Store: j.Store()}.Erase(bounded(t), []reins.Summary{wait[int](t, j, "r").Summary})
+	require.NoError(t, err)
+	assert.Equal(t, reins.NeedsApproval, run(t, j, late, policy, s.order(reins.Write)).Reason)
+	assert.Equal(t, []string{"price 10", "pay 11"}, s.calls)
 }
 
 func TestAForkKnowsTheWritesOfChildrenAndThoseInDoubt(t *testing.T) {
@@ -211,7 +229,7 @@ func TestAWorkerTakesUpAFork(t *testing.T) {
 	})
 	require.NoError(t, reins.Submit(bounded(t), j, "r", reins.Policy{}, "order", 100))
 	_, err := j.As("ann").Fork(bounded(t), "r", reins.Forking{})
-	assert.ErrorContains(t, err, "may yet make writes")
+	assert.ErrorContains(t, err, "may yet make the same writes")
 	serve(t, j, w)
 	assert.Equal(t, 112, wait[int](t, j, "r").Value)
 	assert.Equal(t, 151, wait[int](t, j, fork(t, j, "r", reins.Forking{At: 1, Result: []byte("50")})).Value)

@@ -6,5 +6,8 @@
 // day, Controls are the operators' switches, and a Quota is a limit kept at a
 // tool. A Log checks the chain of commits and feeds one of them.
 //
+// A Recording keeps a tree's events, to fold them again: up to a step, under
+// another policy, or into a fork.
+//
 // Nothing here is safe for concurrent use.
 package replay

@@ -44,7 +44,7 @@ func (rec *Recording) Fork(r *Run, f Fork, add func(schemas.Event) error) error 
 	root := then.Tree.Root
 	start := *root.Start
 	start.ID, start.Policy = f.ID, &f.Policy
-	start.ForkOf, start.ForkAt, start.ForkBy, start.Written = r.ID(), f.Step, f.By, r.Tree.writes()
+	start.ForkOf, start.ForkAt, start.ForkBy, start.Written = r.ID(), f.Step, f.By, r.Tree.Writes()
 	c.run(root, start)
 	return c.err
 }
@@ -55,7 +55,7 @@ func (t *Tree) checkForkable() error {
 	}
 	for _, r := range t.Runs {
 		if r.Worker != "" || (r.Status() == schemas.Pending && r.Start.Submitted) {
-			return fmt.Errorf("run %q is %s, and may yet make writes that the fork would not know of: wait until it has ended or is parked, or cancel it", r.ID(), r.Status())
+			return fmt.Errorf("run %q is %s, and may yet make the same writes as the fork: wait until it has ended or is parked, or cancel it", r.ID(), r.Status())
 		}
 	}
 	return nil
@@ -64,8 +64,8 @@ func (t *Tree) checkForkable() error {
 // maxWritten bounds the writes that a fork lists beyond the first of each tool.
 const maxWritten = 1000
 
-// writes lists the tool calls of the tree, and of those it was forked from, that changed something or may have.
-func (t *Tree) writes() []schemas.Written {
+// Writes lists the tool calls of the tree, and of those it was forked from, that changed something or may have.
+func (t *Tree) Writes() []schemas.Written {
 	all := slices.Clone(t.Root.Start.Written)
 	named := map[string]bool{}
 	for _, r := range t.Runs {
@@ -91,14 +91,15 @@ func (s *Step) MayHaveChanged() bool {
 
 // Redo returns why a call in a fork needs approval whatever the policy says, or "".
 // It goes by the tool's name: no rule can tell a reworded write from a new one.
-func (t *Tree) Redo(req Request) string {
+// latest adds to the writes that the fork was made with.
+func (t *Tree) Redo(req Request, latest []schemas.Written) string {
 	if req.Kind != schemas.KindTool || req.Effect == schemas.Read {
 		return ""
 	}
 	var twin *schemas.Written
-	for i, w := range t.Root.Start.Written {
+	for _, w := range slices.Concat(latest, t.Root.Start.Written) {
 		if w.Name == req.Name && (twin == nil || twin.Digest != req.Digest) {
-			twin = &t.Root.Start.Written[i]
+			twin = &w
 		}
 	}
 	if twin == nil {

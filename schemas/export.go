@@ -45,5 +45,17 @@ func DecodeExported(line []byte) (Place, Event, error) {
 		return head.Place, nil, errors.New("it is not a line of a Reins export")
 	}
 	e, err := DecodeEvent(head.Type, line)
+	if err == nil {
+		err = checkStepCodes(e)
+	}
 	return head.Place, e, err
+}
+
+// checkStepCodes refuses a step that the fold would not count. An export has no checksum to show an edit.
+func checkStepCodes(e Event) error {
+	intent, ok := e.(*StepIntent)
+	if !ok {
+		return nil
+	}
+	return errors.Join(checkCode("kind", intent.Kind, Kinds), checkCode("effect", intent.Effect, Effects), checkCode("role", intent.Role, Roles))
 }

@@ -133,19 +133,20 @@ func show(s *replay.Step) shown {
 // parseScore reads the last JSON object with a score in an answer. Models put
 // fences and reasoning around it, and may quote a step on the way.
 func parseScore(text string) (*float64, error) {
-	text = text[max(0, len(text)-4*maxAnswer):]
-	for end := len(text); ; {
-		if end = strings.LastIndexByte(text[:end], '{'); end < 0 {
-			return nil, fmt.Errorf("the judge's answer has no score: %q", display.Short(text, 200))
+	var field gjson.Result
+	for rest := text[max(0, len(text)-4*maxAnswer):]; strings.Contains(rest, "{"); {
+		rest = rest[strings.IndexByte(rest, '{'):]
+		object, err := jsontext.NewDecoder(strings.NewReader(rest), jsontext.AllowInvalidUTF8(true)).ReadValue()
+		if score := gjson.GetBytes(object, "score"); err == nil && score.Exists() {
+			field = score
 		}
-		object, err := jsontext.NewDecoder(strings.NewReader(text[end:]), jsontext.AllowInvalidUTF8(true)).ReadValue()
-		field := gjson.GetBytes(object, "score")
-		if err != nil || !field.Exists() {
-			continue
-		}
-		if score, err := strconv.ParseFloat(field.String(), 64); err == nil && score >= 0 && score <= 1 {
-			return &score, nil
-		}
-		return nil, fmt.Errorf("the judge's score is %s, and must be a number from 0 to 1", display.Short(field.Raw, 40))
+		rest = rest[max(len(object), 1):]
 	}
+	if !field.Exists() {
+		return nil, fmt.Errorf("the judge's answer has no score: %q", display.Short(text, 200))
+	}
+	if score, err := strconv.ParseFloat(field.String(), 64); err == nil && score >= 0 && score <= 1 {
+		return &score, nil
+	}
+	return nil, fmt.Errorf("the judge's score is %s, and must be a number from 0 to 1", display.Short(field.Raw, 40))
 }

@@ -16,8 +16,9 @@ import (
 // proposal is something that an agent wants to do at a position.
 type proposal struct {
 	replay.Request
-	args     []byte         // as they may be stored
-	estimate *schemas.Usage // nil: the tree's own estimate
+	args     []byte            // as they may be stored
+	estimate *schemas.Usage    // nil: the tree's own estimate
+	written  []schemas.Written // by the originals of a fork
 	// gate returns why a person must approve it, or "".
 	gate func(hold schemas.Usage) string
 	// start adds the events that begin it.
@@ -36,6 +37,9 @@ func (p position) admit(ctx context.Context, prop *proposal) (rec *record, err e
 			return nil, err
 		}
 		if first {
+			if prop.written, err = p.writtenSinceFork(prop.Request); err != nil {
+				return nil, err
+			}
 			if args, err = journal.Pack(p.tree, prop.args); err != nil {
 				return nil, p.fail(err)
 			}
@@ -92,7 +96,7 @@ func (p position) decide(ctx context.Context, tx *journal.TreeTx, r *replay.Run,
 			d.Observed = append(d.Observed, guards.Verdict{Guard: schemas.GuardApproval, Message: guards.ApprovalMessage(prop.Name, why)})
 			why = ""
 		}
-		if redo := r.Tree.Redo(prop.Request); redo != "" {
+		if redo := r.Tree.Redo(prop.Request, prop.written); redo != "" {
 			why = strings.TrimPrefix(why+", and "+redo, ", and ")
 		}
 	}
