@@ -22,12 +22,13 @@ func (a *app) demoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:       "demo [" + strings.Join(demo.Names(), "|") + "]",
 		Short:     "Watch scripted agents being journaled and stopped; needs no key and no network",
-		Example:   "  reins demo\n  reins demo wandering --max-steps 6 --json",
+		Example:   "  reins demo\n  reins demo wandering --max-steps 6 --json\n  reins demo --serve",
 		ValidArgs: demo.Names(),
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
 		RunE:      func(cmd *cobra.Command, names []string) error { return a.demo(cmd.Context(), names, limits) },
 	}
 	limits.add(cmd.Flags())
+	a.addDemoServer(cmd)
 	cmd.AddCommand(&cobra.Command{
 		Use: "crash-worker RUN BANK", Hidden: true, Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/reins/reins/internal/operator"
 	"github.com/reins/reins/internal/server"
 	"github.com/reins/reins/internal/tokens"
+	"github.com/reins/reins/internal/web"
 	"github.com/reins/reins/journal"
 )
 
@@ -71,6 +72,7 @@ type part func(ctx context.Context, s service) error
 func (a *app) parts() []part {
 	return []part{
 		runGuard,
+		mountWeb,
 	}
 }
 
@@ -82,6 +84,15 @@ func runGuard(ctx context.Context, s service) error {
 	s.tasks.Go(func() error {
 		<-ctx.Done()
 		consumer.Stop()
+		return nil
+	})
+	return nil
+}
+
+func mountWeb(ctx context.Context, s service) error {
+	site := web.Mount(s.Server, s.store)
+	s.tasks.Go(func() error {
+		site.Run(ctx)
 		return nil
 	})
 	return nil

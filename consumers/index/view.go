@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/reins/reins/internal/display"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/schemas"
@@ -43,7 +45,7 @@ const (
 func (v *View) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		err := v.copy(ctx)
-		if ctx.Err() == nil && !errors.Is(err, errReplaced) {
+		if ctx.Err() == nil && !errors.Is(err, errReplaced) && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			v.store.Logger.Warn("The list of runs is starting over.", "error", err)
 			_ = journal.Pause(ctx, time.Second) // the loop sees that ctx has ended
 		}
