@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/reins/reins/consumers/alerts"
 	"github.com/reins/reins/consumers/guard"
 	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/journal"
@@ -23,6 +24,9 @@ type Journal struct {
 	guard        *guard.Consumer
 	closed       bool
 	judgeChecked time.Time
+
+	// stopWatching ends the watch for others' guard consumers, if there is one, and waits for it.
+	stopWatching func()
 }
 
 type config struct {
@@ -92,7 +96,21 @@ func Open(ctx context.Context, target string, options ...Option) (*Journal, erro
 		store.Close()
 		return nil, err
 	}
+	j.watchGuards()
 	return j, nil
+}
+
+// watchGuards has a process without a guard consumer say so when no other has one either.
+func (j *Journal) watchGuards() {
+	ctx, stop := context.WithCancel(context.Background())
+	var watcher sync.WaitGroup
+	if store := j.engine.Store; j.guard == nil && store.Confined == "" {
+		watcher.Go(func() { alerts.WatchGuards(ctx, store) })
+	}
+	j.stopWatching = func() {
+		stop()
+		watcher.Wait()
+	}
 }
 
 func (j *Journal) startGuard() (err error) {
@@ -115,6 +133,7 @@ func (j *Journal) Close() {
 		return
 	}
 	j.closed = true
+	j.stopWatching()
 	j.engine.Close()
 	if j.guard != nil {
 		j.guard.Stop()

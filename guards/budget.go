@@ -7,8 +7,8 @@ import (
 	"github.com/reins/reins/schemas"
 )
 
-// warnAt is the share of a limit at which the agent is warned.
-const warnAt = 0.8
+// WarnAt is the share of a limit at which a warning is due.
+const WarnAt = 0.8
 
 // Budget is one run's limits beside what it and its descendants have used.
 type Budget struct {
@@ -52,8 +52,11 @@ var meterNouns = map[string]string{
 	"steps": " steps", "input_tokens": " input tokens", "output_tokens": " output tokens", "total_tokens": " tokens",
 }
 
-// usage reads "3 of its 4 steps".
-func (m Meter) usage() string {
+// Near reports whether 80% of the limit is used.
+func (m Meter) Near() bool { return m.binds() && float64(m.Spent) >= WarnAt*float64(m.Limit-m.Kept) }
+
+// Usage reads "3 of its 4 steps".
+func (m Meter) Usage() string {
 	return fmt.Sprintf("%s of its %s%s", m.Format(m.Spent), m.Format(m.Limit), meterNouns[m.Name])
 }
 
@@ -110,17 +113,17 @@ func (b Budget) Admit(d Draw) Verdict {
 		case !m.binds():
 		case m.Reason == schemas.BudgetSteps:
 			if d.NewStep && m.room() < 1 {
-				return m.halt("The run used %s", m.usage())
+				return m.halt("The run used %s", m.Usage())
 			}
 		case m.Reason == schemas.BudgetTime:
 		case m.hold == 0 && !d.Model:
 		case m.hold == 0 && m.room() <= 0:
-			return m.halt("The run used %s", m.usage())
+			return m.halt("The run used %s", m.Usage())
 		case m.hold > m.room():
 			// Of several limits, the one that this step would cross first.
 			if over := float64(m.hold-m.room()) / float64(m.hold); over > worst {
 				worst = over
-				verdict = m.halt("The run used %s, and its next step needs about %s", m.usage(), m.Format(m.hold))
+				verdict = m.halt("The run used %s, and its next step needs about %s", m.Usage(), m.Format(m.hold))
 			}
 		case max(m.hold, 1) > m.room()-m.Held && verdict.Action == Allow:
 			verdict = Verdict{Action: Wait, Guard: schemas.GuardBudget}
@@ -137,7 +140,7 @@ func (b Budget) Overrun() Verdict {
 	for _, m := range b.Meters() {
 		passed := m.Spent > m.Limit || (m.Reason == schemas.BudgetTime && m.room() <= 0)
 		if share := float64(m.Spent+m.Kept) / float64(m.Limit); m.binds() && passed && share > worst {
-			worst, verdict = share, m.halt("The run used %s", m.usage())
+			worst, verdict = share, m.halt("The run used %s", m.Usage())
 		}
 	}
 	return verdict
@@ -156,10 +159,10 @@ func (b Budget) TimeLeft() time.Duration {
 func (b Budget) Warnings(warned func(limit string) bool) []schemas.Notice {
 	var notices []schemas.Notice
 	for _, m := range b.Meters() {
-		if m.binds() && float64(m.Spent) >= warnAt*float64(m.Limit-m.Kept) && !warned(m.Name) {
+		if m.Near() && !warned(m.Name) {
 			notices = append(notices, schemas.Notice{
 				Guard: schemas.GuardBudget, Limit: m.Name,
-				Message: fmt.Sprintf("The run has used %s. Finish now, or hand what you have to a person.", m.usage()),
+				Message: fmt.Sprintf("The run has used %s. Finish now, or hand what you have to a person.", m.Usage()),
 			})
 		}
 	}

@@ -47,6 +47,9 @@ type Builder struct {
 	size int
 }
 
+// InstalledNonce marks the commits that a Builder made, whose events happened elsewhere.
+const InstalledNonce = "installed"
+
 // NewBuilder returns a Builder of the log at subject.
 func NewBuilder(subject string) (*Builder, error) {
 	log, err := NewLog(subject)
@@ -95,7 +98,7 @@ func (b *Builder) seal() error {
 	}
 	// The nonce is fixed, so that a second try makes the same bytes and can carry on after the first.
 	c := b.open
-	c.Index, c.Nonce, c.Seq = b.log.Chain.Index+1, "installed", uint64(len(b.messages)+1)
+	c.Index, c.Nonce, c.Seq = b.log.Chain.Index+1, InstalledNonce, uint64(len(b.messages)+1)
 	b.open, b.size = schemas.Commit{Header: schemas.Header{At: c.At}}, 0
 	data, err := c.Encode(b.log.Chain)
 	if err == nil && len(data) > maxMessage {
@@ -174,7 +177,7 @@ func (s *Store) installed(ctx context.Context, b *Builder) (have int, seq uint64
 			return have < len(b.messages)
 		}
 		// The log that an export was taken from has other nonces, but began at the same moment.
-		if c, err := schemas.DecodeCommit(m.Data, m.Seq, false); have == 0 && err == nil && c.At.Equal(b.began) && c.Nonce != "installed" {
+		if c, err := schemas.DecodeCommit(m.Data, m.Seq, false); have == 0 && err == nil && c.At.Equal(b.began) && c.Nonce != InstalledNonce {
 			have = len(b.messages)
 		} else {
 			differs = ErrExists

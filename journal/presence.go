@@ -17,6 +17,9 @@ import (
 // Silence is how long a worker may fail to answer before its runs are taken from it.
 const Silence = 5 * time.Second
 
+// GuardHeartbeat carries each guard consumer's id while it lives, and "-" before the id when it leaves.
+const GuardHeartbeat = "reins.guards.alive"
+
 // ErrNoWorker means that nothing on the network listens as that worker.
 var ErrNoWorker = errors.New("the worker is not connected")
 

@@ -15,6 +15,11 @@ type Ask struct {
 	Decision *schemas.ApprovalDecided
 }
 
+// ID names the request for operators: the root run, the request's number and the start of its digest.
+func (a *Ask) ID() string {
+	return fmt.Sprintf("%s@%d.%.8s", a.Step.Run.Tree.ID, a.Request.Ask, a.Request.Digest)
+}
+
 // Open reports whether an answer to the request would count.
 func (a *Ask) Open() bool {
 	return a.Decision == nil && a.Step.Ask == a && a.Step.State == Asking &&

@@ -97,6 +97,16 @@ func (r *Run) ID() string {
 	return r.Tree.ID + "/" + r.Path
 }
 
+// Agent returns the name of the run's agent. A child that names none has its parent's.
+func (r *Run) Agent() string {
+	for a := range r.Lineage() {
+		if a.Start.Agent != "" {
+			return a.Start.Agent
+		}
+	}
+	return ""
+}
+
 // On returns the part of an event that names this run.
 func (r *Run) On() schemas.On { return schemas.On{Run: r.Path} }
 

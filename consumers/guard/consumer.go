@@ -4,8 +4,8 @@
 // It rebuilds each live tree's state from the journal, with the same fold and
 // rules as a worker, and appends what is due: halts, the ends of runs that
 // nobody will end, expiries, and releases of orphans. It offers claimable runs
-// to workers, settles stranded leases, keeps the run index, and has the model
-// judge score the runs that ask for it.
+// to workers, settles stranded leases, keeps the run index, raises alerts, and
+// has the model judge score the runs that ask for it.
 //
 // Its position is stored with the index, and every action is a no-op when it is
 // late or repeated. So any number may run at once, and any may be killed.
@@ -16,8 +16,10 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/reins/reins/consumers/index"
 	"github.com/reins/reins/journal"
 )
 
@@ -28,6 +30,8 @@ const Name = "guard consumer"
 type Options struct {
 	// Judge scores the runs whose policy asks for that, in any partition.
 	Judge Judge
+	// Observers share its delivery of the journal.
+	Observers []Observer
 }
 
 // Consumer is one member of the group that shares the journal's partitions.
@@ -38,6 +42,10 @@ type Consumer struct {
 	stop    context.CancelFunc
 	done    chan struct{}
 	noJudge sync.Once // warns that a run asked for one
+
+	current atomic.Pointer[shift]
+	failing atomic.Bool     // its last shift ended on an error, and the next has not begun
+	seen    index.Positions // how far the observers have got
 }
 
 // Start runs a consumer until Stop is called.
@@ -45,7 +53,11 @@ func Start(store *journal.Store, o Options) (*Consumer, error) {
 	if store.Confined != "" {
 		return nil, errors.New("the guard consumer needs credentials for the whole journal")
 	}
-	group, err := join(store.Conn)
+	kind := plainMember
+	if len(o.Observers) > 0 {
+		kind = observingMember
+	}
+	group, err := join(store.Conn, kind)
 	if err != nil {
 		return nil, err
 	}
@@ -85,13 +97,16 @@ const (
 func (c *Consumer) run(ctx context.Context) {
 	for pause := settle; journal.Pause(ctx, pause) == nil; {
 		pause = settle
-		share := c.group.share()
-		if len(share) == 0 {
+		share, observed := c.group.share(), c.group.observed()
+		if len(share)+len(observed) == 0 {
 			continue
 		}
-		err := c.work(ctx, share, func() bool { return slices.Equal(share, c.group.share()) })
+		err := c.work(ctx, share, observed, func() bool {
+			return slices.Equal(share, c.group.share()) && slices.Equal(observed, c.group.observed())
+		})
 		if err != nil && ctx.Err() == nil && !errors.Is(err, journal.ErrConflict) {
 			c.store.Logger.Warn("The guard consumer is starting over.", "error", err)
+			c.failing.Store(true)
 			pause = afterError
 		}
 	}

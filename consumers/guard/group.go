@@ -13,8 +13,8 @@ import (
 	"github.com/reins/reins/journal"
 )
 
-// HeartbeatSubject carries each consumer's id while it lives, and "-" before the id when it leaves.
-const HeartbeatSubject = "reins.guards.alive"
+// The first letter of a member's id says whether it has observers.
+const plainMember, observingMember = "g", "o"
 
 const (
 	beatEvery = 500 * time.Millisecond
@@ -34,9 +34,9 @@ type group struct {
 	heard map[string]time.Time
 }
 
-func join(conn *nats.Conn) (g *group, err error) {
-	g = &group{conn: conn, id: "g" + journal.Nonce(), heard: map[string]time.Time{}, stop: make(chan struct{}), done: make(chan struct{})}
-	if g.subscription, err = conn.Subscribe(HeartbeatSubject, g.hear); err != nil {
+func join(conn *nats.Conn, kind string) (g *group, err error) {
+	g = &group{conn: conn, id: kind + journal.Nonce(), heard: map[string]time.Time{}, stop: make(chan struct{}), done: make(chan struct{})}
+	if g.subscription, err = conn.Subscribe(journal.GuardHeartbeat, g.hear); err != nil {
 		return nil, err
 	}
 	go func() {
@@ -54,7 +54,7 @@ func join(conn *nats.Conn) (g *group, err error) {
 }
 
 func (g *group) announce(text string) {
-	_ = g.conn.Publish(HeartbeatSubject, []byte(text)) // silence is an answer too
+	_ = g.conn.Publish(journal.GuardHeartbeat, []byte(text)) // silence is an answer too
 }
 
 func (g *group) hear(msg *nats.Msg) {
@@ -76,8 +76,19 @@ func (g *group) leave() {
 	g.announce("-" + g.id)
 }
 
-// share returns the partitions for which this member's hash is the highest.
-func (g *group) share() (mine []int) {
+// share returns the partitions that this member guards.
+func (g *group) share() []int { return g.won("") }
+
+// observed returns the partitions that this member's observers see. They include its share.
+func (g *group) observed() []int {
+	if !strings.HasPrefix(g.id, observingMember) {
+		return nil
+	}
+	return g.won(observingMember)
+}
+
+// won returns the partitions for which this member's hash is the highest among the ids with a prefix.
+func (g *group) won(prefix string) (mine []int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	maps.DeleteFunc(g.heard, func(_ string, at time.Time) bool { return time.Since(at) > MemberTimeout })
@@ -85,7 +96,7 @@ func (g *group) share() (mine []int) {
 		rank := func(id string) uint64 { return xxhash.Sum64String(id + "." + strconv.Itoa(p)) }
 		highest := true
 		for id := range g.heard {
-			highest = highest && rank(id) <= rank(g.id)
+			highest = highest && (rank(id) <= rank(g.id) || !strings.HasPrefix(id, prefix))
 		}
 		if highest {
 			mine = append(mine, p)

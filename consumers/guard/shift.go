@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/reins/reins/consumers/alerts"
 	"github.com/reins/reins/consumers/index"
 	"github.com/reins/reins/journal"
 )
@@ -17,6 +18,7 @@ import (
 type shift struct {
 	*Consumer
 	share   []int
+	raiser  *alerts.Raiser
 	actions sync.WaitGroup
 	places  chan struct{} // bounds the actions in progress
 
@@ -37,22 +39,31 @@ const (
 
 var errNewShare = errors.New("the share has changed")
 
-func (c *Consumer) work(ctx context.Context, share []int, stillOurs func() bool) error {
+func (c *Consumer) work(ctx context.Context, share, observed []int, stillOurs func() bool) error {
 	follower, err := index.NewFollower(ctx, c.store, share)
-	if err == nil {
-		err = follower.LoadOpen(ctx)
+	if err != nil {
+		return err
 	}
+	raiser, err := alerts.NewRaiser(ctx, c.store, share)
 	if err != nil {
 		return err
 	}
 	s := &shift{
-		Consumer: c, share: share, follower: follower, places: make(chan struct{}, maxActions),
+		Consumer: c, share: share, follower: follower, raiser: raiser, places: make(chan struct{}, maxActions),
 		fresh: map[*index.Tree]struct{}{}, acting: map[action]bool{}, offered: map[journal.RunKey]time.Time{},
 	}
+	s.watch(observed)
+	if err := follower.LoadOpen(ctx); err != nil {
+		return err
+	}
+	c.failing.Store(false)
+	c.current.Store(s)
+	defer c.current.Store(nil)
 	defer s.actions.Wait()
 	tasks, taskCtx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return s.follow(taskCtx) })
 	tasks.Go(func() error { return s.keepIndex(taskCtx) })
+	tasks.Go(func() error { return s.keepAlerts(taskCtx) })
 	tasks.Go(func() error { return every(taskCtx, sweepEvery, func() error { s.sweep(taskCtx); return nil }) })
 	tasks.Go(func() error { return s.watchWorkers(taskCtx) })
 	tasks.Go(func() error { return every(taskCtx, ledgersEvery, func() error { return s.tendLedgers(taskCtx) }) })
@@ -160,5 +171,6 @@ func (s *shift) finishIndex() {
 			return s.add(readCtx, m) == nil
 		})
 	}
+	_ = s.raise(ctx)
 	_ = s.storeIndex(ctx)
 }

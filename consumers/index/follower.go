@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -23,10 +24,15 @@ type Follower struct {
 	Trees map[journal.TreeKey]*Tree
 
 	store      *journal.Store
-	partitions []int
+	partitions []int // those that it indexes
 	cursors    cursors
 	position   uint64 // of the last message taken in
 	stored     uint64 // the position that the index has reached
+
+	followed    []int     // with those that are only watched
+	from        Positions // where it starts in each
+	watch       Watch
+	onlyWatched map[journal.TreeKey]*Tree
 }
 
 // Tree is the fold of one tree.
@@ -42,8 +48,9 @@ type Tree struct {
 func NewFollower(ctx context.Context, store *journal.Store, partitions []int) (*Follower, error) {
 	all, err := readCursors(ctx, store)
 	f := &Follower{Trees: map[journal.TreeKey]*Tree{}, store: store, partitions: partitions, cursors: all, position: math.MaxUint64}
+	f.followed, f.onlyWatched = slices.Clone(partitions), map[journal.TreeKey]*Tree{}
 	for _, p := range partitions {
-		f.position = min(f.position, all[p].through)
+		f.from[p], f.position = all[p].through, min(f.position, all[p].through)
 	}
 	return f, err
 }
@@ -54,9 +61,9 @@ func (f *Follower) Position() uint64 { return f.position }
 // Query selects the messages that the Follower is to be given next.
 func (f *Follower) Query() journal.Query {
 	q := journal.Query{Stream: journal.Stream, After: f.position, Filters: []string{journal.AllTrees}}
-	if len(f.partitions) < journal.Partitions {
+	if len(f.followed) < journal.Partitions {
 		q.Filters = nil
-		for _, p := range f.partitions {
+		for _, p := range f.followed {
 			q.Filters = append(q.Filters, journal.PartitionFilter(p))
 		}
 	}
@@ -68,45 +75,53 @@ func (f *Follower) Query() journal.Query {
 func (f *Follower) LoadOpen(ctx context.Context) error {
 	var open []journal.TreeKey
 	err := f.store.Read(ctx, Stream, runPrefix+">", 0, func(m journal.Message) bool {
-		if m.Header.Get(openHeader) != "" && slices.Contains(f.partitions, treeOf(m.Subject).Partition()) {
+		if m.Header.Get(openHeader) != "" && slices.Contains(f.followed, treeOf(m.Subject).Partition()) {
 			open = append(open, treeOf(m.Subject))
 		}
 		return true
 	})
 	for _, key := range open {
-		if err == nil && f.Trees[key] == nil {
-			_, err = f.load(ctx, key)
+		if trees, _ := f.treesOf(key); err == nil && trees[key] == nil {
+			_, err = f.load(ctx, key, f.from[key.Partition()])
 		}
 	}
 	return err
 }
 
-func (f *Follower) load(ctx context.Context, key journal.TreeKey) (*Tree, error) {
+// load folds a tree's past, up to a sequence number.
+func (f *Follower) load(ctx context.Context, key journal.TreeKey, through uint64) (*Tree, error) {
 	t := &Tree{Log: journal.NewTreeLog(key), Key: key}
 	err := f.store.Read(ctx, journal.Stream, key.Subject(), 0, func(m journal.Message) bool {
-		t.Add(m.Data, m.Seq, false)
-		return true
+		if m.Seq <= through {
+			f.fold(t, m, false)
+		}
+		return m.Seq < through
 	})
-	if err == nil {
-		f.Trees[key] = t
+	if trees, _ := f.treesOf(key); err == nil && t.Seq > 0 {
+		trees[key] = t
 	}
 	return t, err
 }
 
-// Add takes in the next message. It returns the tree, if the message was news of one.
+// Add takes in the next message. It returns the tree, if the message was news of one that it indexes.
 func (f *Follower) Add(ctx context.Context, m journal.Message) (t *Tree, err error) {
 	key, ok := journal.ParseTreeSubject(m.Subject)
-	if ok && m.Seq > f.cursors[key.Partition()].through {
-		if t = f.Trees[key]; t == nil {
+	if ok && m.Seq > f.from[key.Partition()] {
+		trees, indexed := f.treesOf(key)
+		if t = trees[key]; t == nil {
 			t = &Tree{Log: journal.NewTreeLog(key), Key: key}
-			if c := t.Add(m.Data, m.Seq, false); c != nil && !c.Signal() {
-				f.Trees[key] = t
-			} else if t, err = f.load(ctx, key); err != nil { // it began before the cursor
-				return nil, err
+			if c := f.fold(t, m, true); c == nil || c.Signal() {
+				if t, err = f.load(ctx, key, m.Seq-1); err != nil { // it began before the cursor
+					return nil, err
+				}
 			}
+			trees[key] = t
 		}
 		if m.Seq > t.Seq {
-			t.Add(m.Data, m.Seq, false)
+			f.fold(t, m, true)
+		}
+		if !indexed {
+			t = nil
 		}
 	}
 	f.position = m.Seq
@@ -149,15 +164,17 @@ func (f *Follower) Changes() (Update, error) {
 	u := Update{through: f.position}
 	for key, t := range f.Trees {
 		over := t.State.Over() && t.Err == nil
-		if t.indexed != t.Seq {
+		// A Watch can put the Follower behind the index, which then knows better.
+		if t.indexed != t.Seq && f.position >= f.cursors[key.Partition()].through {
 			if err := t.addChanges(&u, over); err != nil {
 				return u, err
 			}
 		}
-		if over && t.Seq <= f.position {
+		if over {
 			delete(f.Trees, key)
 		}
 	}
+	maps.DeleteFunc(f.onlyWatched, func(_ journal.TreeKey, t *Tree) bool { return t.State.Over() })
 	slices.SortFunc(u.entries, func(a, b entry) int { return cmp.Compare(a.started, b.started) }) // so that List can stop early
 	return u, nil
 }

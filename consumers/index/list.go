@@ -57,7 +57,7 @@ func List(ctx context.Context, store *journal.Store, filter Filter) ([]schemas.S
 	if store.Confined != "" {
 		return nil, fmt.Errorf("listing runs needs credentials for the whole journal, and these are confined to the tenant %q", store.Confined)
 	}
-	unattended := flush(ctx, store)
+	unattended := Flush(ctx, store)
 
 	f, err := NewFollower(ctx, store, AllPartitions())
 	if err != nil {
@@ -122,8 +122,8 @@ func (l *listing) has(subject string) bool {
 	return seen
 }
 
-// flush asks the live followers to store what they have, and reports whether there are none.
-func flush(ctx context.Context, store *journal.Store) (unattended bool) {
+// Flush asks the live followers to store what they have, and reports whether there are none.
+func Flush(ctx context.Context, store *journal.Store) (unattended bool) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	_, err := store.Conn.RequestWithContext(ctx, FlushSubject, nil) // it only shortens the catching up

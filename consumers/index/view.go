@@ -115,7 +115,7 @@ func (v *View) add(m journal.Message) bool {
 // With one guard consumer it includes all that that one has read, and with
 // several it may lag by the two seconds between their writes.
 func (v *View) Runs(ctx context.Context, filter Filter) ([]*schemas.Summary, error) {
-	flush(ctx, v.store)
+	Flush(ctx, v.store)
 	if err := v.catchUp(ctx); err != nil {
 		return nil, fmt.Errorf("list runs: %w", err)
 	}

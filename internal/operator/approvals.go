@@ -36,17 +36,11 @@ type ApprovalRequest struct {
 	Expires time.Time       `json:"expires,omitzero"`
 }
 
-const idDigest = 8
-
-func approvalID(a *replay.Ask) string {
-	return fmt.Sprintf("%s@%d.%.*s", a.Step.Run.Tree.ID, a.Request.Ask, idDigest, a.Request.Digest)
-}
-
 // RequestOf describes a request, all but its arguments.
 func RequestOf(a *replay.Ask) ApprovalRequest {
 	r, e := a.Step.Run, a.Request
 	return ApprovalRequest{
-		ID: approvalID(a), Run: r.ID(), Tenant: r.Tree.Tenant, Step: a.Step.Number, Name: e.Name,
+		ID: a.ID(), Run: r.ID(), Tenant: r.Tree.Tenant, Step: a.Step.Number, Name: e.Name,
 		Effect: e.Effect, Digest: e.Digest, Why: e.Why, Asked: a.At, Expires: e.Expires,
 	}
 }
@@ -119,7 +113,7 @@ func (o Operator) Decide(ctx context.Context, id string, approved bool, note str
 	return o.onRun(ctx, "answer a request of", id[:at], func(tg target) error {
 		var answer *schemas.ApprovalDecided
 		check := func(r *replay.Run) error {
-			if n < 1 || n > len(r.Tree.Asks) || approvalID(r.Tree.Asks[n-1]) != id {
+			if n < 1 || n > len(r.Tree.Asks) || r.Tree.Asks[n-1].ID() != id {
 				return fmt.Errorf("it has no request %q", id)
 			}
 			a := r.Tree.Asks[n-1]

@@ -1,0 +1,5 @@
+package alerts
+
+import "time"
+
+func init() { noGuardAfter = 2 * time.Second }
