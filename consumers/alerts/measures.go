@@ -22,7 +22,7 @@ type measure struct {
 }
 
 // A run says little about a count and much about a size, so the counts get most of the false alerts that are allowed.
-const falseCounts, falseSizes = 0.04, 0.008
+const falseCounts, falseSizes = 0.03, 0.008
 
 var measures = []measure{
 	share(schemas.MeasureBudgetShare, "the share of runs that end on a budget", func(e *ending) bool { return e.reason.IsBudget() }),
@@ -30,7 +30,7 @@ var measures = []measure{
 	percentile(schemas.MeasureStepsP99, 0.99),
 	{
 		schemas.MeasureRepeatsPerRun, "the number of repetition interventions per run",
-		func(e *ending) observation { return observation{amount: float64(e.repeats), per: 1} },
+		func(e *ending) observation { return observation{amount: float64(e.repeats), per: 1, unusual: 2} },
 		func(s *sample) test { return fitMean(s, 1) }, (*sample).mean, plain, falseCounts,
 	},
 	spend(schemas.MeasureCostPerRun, "spend per run", func(*ending) bool { return true }),
@@ -77,6 +77,7 @@ func oneIf(b bool) float64 {
 type observation struct {
 	amount, per float64
 	ranked      bool
+	unusual     float64 // if not zero, the most that it counts for while the measure is nearly always zero
 }
 
 // sample adds up observations. Old ones fade, so counts need not be whole.
@@ -104,6 +105,8 @@ func (s *sample) tame(o observation) observation {
 	const enough, times = 10, 20
 	if s.NonZero >= enough {
 		o.amount = min(o.amount, times*s.Amount/s.NonZero)
+	} else if o.unusual > 0 {
+		o.amount = min(o.amount, o.unusual)
 	}
 	return o
 }

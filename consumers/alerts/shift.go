@@ -25,7 +25,8 @@ type ending struct {
 // much likelier it is if the measure has doubled, the sum never falls below
 // zero, and an alert is raised when it passes a threshold.
 type baseline struct {
-	Weekly  float64                    `json:"weekly"` // runs in about the last week
+	Runs    float64                    `json:"runs"` // each fades over a week
+	First   time.Time                  `json:"first"`
 	At      time.Time                  `json:"at"`
 	Watches map[schemas.Measure]*watch `json:"watches"`
 }
@@ -59,17 +60,20 @@ const (
 
 // add takes in a run, and returns an alert for each measure that it shows to have shifted.
 func (b *baseline) add(e *ending) (alerts []schemas.Alert) {
+	if b.Watches == nil {
+		b.Watches, b.First = map[schemas.Measure]*watch{}, e.at
+	}
+	faded := func(d time.Duration) float64 { return math.Exp(-float64(d) / float64(week)) }
 	if e.at.After(b.At) {
-		b.Weekly, b.At = b.Weekly*math.Exp(-float64(e.at.Sub(b.At))/float64(week)), e.at
+		b.Runs, b.At = b.Runs*faded(e.at.Sub(b.At)), e.at
 	}
-	if b.Weekly++; b.Watches == nil {
-		b.Watches = map[schemas.Measure]*watch{}
-	}
+	b.Runs++
+	weekly := b.Runs / (1 - faded(max(b.At.Sub(b.First), week/14))) // a young agent's week is not over
 	for _, m := range measures {
 		if b.Watches[m.name] == nil {
 			b.Watches[m.name] = &watch{}
 		}
-		if shift := b.Watches[m.name].add(&m, m.of(e), b.Weekly); shift != nil {
+		if shift := b.Watches[m.name].add(&m, m.of(e), weekly); shift != nil {
 			alerts = append(alerts, shiftAlert(&m, e, shift))
 		}
 	}
@@ -78,7 +82,7 @@ func (b *baseline) add(e *ending) (alerts []schemas.Alert) {
 
 func (w *watch) add(m *measure, o observation, weekly float64) *schemas.Shift {
 	tamed := w.Usual.tame(o)
-	if w.Usual.Runs < warmUp {
+	if w.Usual.Runs < warmUp || (!o.ranked && w.Usual.Per < warmUp/10) {
 		w.Usual.add(tamed)
 		return nil
 	}

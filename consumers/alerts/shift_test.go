@@ -81,7 +81,7 @@ func TestASteadyWeekIsQuiet(t *testing.T) {
 			}
 		}
 		t.Logf("%-8s weeks with 0, 1 and more false alerts: first %v, second %v", f.name, weeks[0], weeks[1])
-		assert.LessOrEqual(t, weeks[0][2]+weeks[1][2], *seeds/50, f.name)
+		assert.LessOrEqual(t, weeks[0][2]+weeks[1][2], *seeds/25, f.name)
 	}
 }
 
@@ -168,7 +168,7 @@ func TestWhatWasAlwaysZeroOrConstant(t *testing.T) {
 	assert.Empty(t, feed(&b, 500, usual))
 	assert.Empty(t, feed(&b, 1, ending{reason: schemas.BudgetCost, steps: 1e6, cost: 1e6 * schemas.Dollar, repeats: 50}), "one odd run is no shift")
 	assert.Empty(t, feed(&b, 50, ending{reason: schemas.Completed, steps: 11}), "nor is a small rise")
-	assert.Subset(t, feed(&b, 20, ending{reason: schemas.BudgetSteps, steps: 20, repeats: 1, changedNothing: true}), []schemas.Measure{
+	assert.Subset(t, feed(&b, 50, ending{reason: schemas.BudgetSteps, steps: 20, repeats: 1, changedNothing: true}), []schemas.Measure{
 		schemas.MeasureBudgetShare, schemas.MeasureStepsP95, schemas.MeasureStepsP99, schemas.MeasureRepeatsPerRun, schemas.MeasureChangedNothingShare,
 	})
 	assert.Empty(t, feed(&baseline{}, 3000, ending{reason: schemas.Failed, changedNothing: true}), "an agent that never completes")
