@@ -124,6 +124,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.verifyCommand(),
 		a.pruneCommand(),
 		a.eraseCommand(),
+		a.benchCommand(),
 	)
 	root.AddCommand(a.versionCommand())
 	return root
