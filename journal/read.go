@@ -77,6 +77,13 @@ func (s *Store) readThrough(ctx context.Context, stream, filter string, after, l
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+	if s.readsPages(stream, filter) {
+		for _, m := range s.page(ctx, filter, after) {
+			if after = m.Seq; !yield(m) || m.Seq >= last {
+				return nil
+			}
+		}
+	}
 	q := Query{Stream: stream, Filters: []string{filter}, After: after}
 	return s.consume(ctx, q, requestTimeout, func(m Message) bool {
 		// Where messages replace each other, one may have moved past last meanwhile.

@@ -62,6 +62,7 @@ type Store struct {
 	ledgers  sync.Map // Ledger by tenant token
 	fleet    fleetView
 	readers  chan struct{} // bounds the consumers that reads hold open
+	link     atomic.Pointer[link]
 	denied   atomic.Pointer[denial]
 
 	ctx   context.Context // ends at Close
@@ -107,6 +108,7 @@ func Open(ctx context.Context, target string, o Options) (*Store, error) {
 	s := &Store{Options: o, readers: make(chan struct{}, maxReaders)}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.appender.store = s
+	s.newLink()
 	s.live.init(s)
 	err := s.connect(ctx, target)
 	if err == nil {
@@ -125,6 +127,7 @@ func (s *Store) connect(ctx context.Context, target string) (err error) {
 	common := []nats.Option{
 		nats.Name("reins"), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.PingInterval(5 * time.Second),
 		nats.ReconnectBufSize(-1), // a write must not lie in wait and land long after it timed out
+		nats.DisconnectErrHandler(func(*nats.Conn, error) { s.newLink() }),
 		nats.ReconnectHandler(func(*nats.Conn) { s.live.checkAll() }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			if s.noteDenial(err); !errors.Is(err, nats.ErrSlowConsumer) { // a dropped hint is made up for by a read
@@ -185,8 +188,9 @@ const (
 func (s *Store) Retry(ctx context.Context, request func(context.Context) error) error {
 	began := time.Now()
 	for tries := 1; ; tries++ {
-		once, cancel := context.WithTimeout(ctx, min(s.Timeout, requestTimeout*time.Duration(tries)))
-		err := request(once)
+		// A request may be lost, so it is soon tried again. Or it may be slow, so its time grows.
+		once, cancel := s.try(ctx, max(requestTimeout, time.Since(began)/2))
+		err := cutOff(ctx, request(once))
 		cancel()
 		if err == nil || !passing(err) {
 			return err

@@ -250,9 +250,10 @@ func (w *Writer[S]) send(c *schemas.Commit, msg *nats.Msg, began time.Time) erro
 
 func (s *Store) append(msg *nats.Msg, alone bool) (uint64, error) {
 	send := func() (uint64, error) {
-		ctx, cancel := context.WithTimeout(s.ctx, min(s.Timeout, requestTimeout))
+		ctx, cancel := context.WithTimeout(s.link.Load().ctx, min(s.Timeout, requestTimeout))
 		defer cancel()
-		return s.appender.append(ctx, msg, alone)
+		seq, err := s.appender.append(ctx, msg, alone)
+		return seq, cutOff(s.ctx, err)
 	}
 	if s.Intercept != nil {
 		return s.Intercept(msg.Subject, send)
