@@ -85,6 +85,14 @@ func (r round) connect(ctx context.Context, f *fleet, c *clerk) (*nats.Conn, err
 	}) {
 		return nil, errors.Join(context.Cause(ctx), err)
 	}
+	// This checks that the servers fsync, and the journal keeps the answer for the fleet.
+	c.persist(ctx, "ask the system account", func() error {
+		store, err := journal.Open(ctx, url, journal.Options{NATS: []nats.Option{nats.RootCAs(f.CA)}, System: testnats.TLSURL("system", f.Clients)})
+		if err == nil {
+			store.Close()
+		}
+		return err
+	})
 	if !c.setCeiling(ctx, raiseBy) {
 		return nil, context.Cause(ctx)
 	}
