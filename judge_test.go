@@ -164,6 +164,36 @@ func TestAJudgeThatHangsHoldsUpNothing(t *testing.T) {
 	eventually(t, "its hold is charged, and the lease settled", func() bool { return load(t, j, "r").Over() && spentToday(t, j) == 9*reins.Cent })
 }
 
+func TestACancelEndsTheJudgesCall(t *testing.T) {
+	t.Parallel()
+	judge := &scriptedJudge{answers: []string{"hang"}}
+	j, _ := reinstest.Open(t, reins.WithJudge(judge))
+	outcome := background(bounded(t), j, "r", everyTwo, judged(j, 4))
+	eventually(t, "the judge is asked", func() bool { return len(judge.asked()) == 1 })
+	require.NoError(t, j.As("ann").Cancel(bounded(t), "r", ""))
+	out, err := outcome()
+	require.NoError(t, err)
+	assert.Equal(t, reins.Cancelled, out.Reason)
+	eventually(t, "the call ends, though the clock stands still", func() bool { return load(t, j, "r").Over() })
+}
+
+func TestAScoreLostWithItsConsumerIsChargedAndHaltsNothing(t *testing.T) {
+	t.Parallel()
+	dir, clock, hung := t.TempDir(), reinstest.NewClock(reinstest.Start), &scriptedJudge{answers: []string{"hang"}}
+	j := open(t, dir, reins.WithClock(clock))
+	dying := open(t, dir, reins.WithClock(clock), reins.WithJudge(hung))
+	eventually(t, "a judge answers", func() bool { return guard.FindJudge(bounded(t), j.Store()) == nil })
+	outcome := background(bounded(t), j, "r", everyTwo, judged(j, 3))
+	eventually(t, "the judge is asked", func() bool { return len(hung.asked()) == 1 })
+	dying.Store().Conn.Close() // as a kill would: it stores nothing more
+	clock.Advance(2 * time.Minute)
+	out, err := outcome()
+	require.NoError(t, err)
+	assert.Equal(t, reins.Completed, out.Reason)
+	assert.Equal(t, cents(5), out.Estimated)
+	assert.Contains(t, judgeTurns(load(t, j, "r").Root)[0].Failure().Message, "lost")
+}
+
 func TestTheJudgeNeverPassesALimit(t *testing.T) {
 	t.Parallel()
 	for name, ceiling := range map[string]bool{"the run's budget": false, "the tenant's daily ceiling": true} {

@@ -164,7 +164,7 @@ func TestWhyFindsTheLoopBehindASpentBudget(t *testing.T) {
 	policy := noLoopGuards
 	policy.Steps = 12
 	run(t, j, "r", policy, func(ctx context.Context) (string, error) {
-		out, err := reins.Child(ctx, "helper", (&witness{}).agent(30, func(ctx context.Context, i int) toolCall {
+		out, err := reins.Child(ctx, "helper", (&witness{}).agent(30, func(_ context.Context, i int) toolCall {
 			if i <= 2 {
 				return toolCall{name: "read", args: fmt.Sprint(i), answer: prose(i, 200), cost: reins.Cent}
 			}
