@@ -184,6 +184,23 @@ func spentToday(t *testing.T, j *reins.Journal) (spent reins.Money) {
 	return spent
 }
 
+func TestAForkRaisesNoAlertAgain(t *testing.T) {
+	t.Parallel()
+	j, _ := reinstest.Open(t)
+	agent := func(ctx context.Context) (reins.Reason, error) {
+		out, err := reins.Child(ctx, "helper", forever(cents(1)), reins.Cap(reins.Limits{Steps: 2}))
+		return out.Reason, errors.Join(err, work(ctx, 9, cents(1)))
+	}
+	run(t, j, "r", reins.Policy{}, agent)
+	before, err := j.Alerts(bounded(t), reins.AlertFilter{})
+	require.NoError(t, err)
+	require.NotEmpty(t, before)
+	assert.Equal(t, reins.BudgetSteps, run(t, j, fork(t, j, "r", reins.Forking{At: 1}), reins.Policy{}, agent).Value)
+	after, err := j.Alerts(bounded(t), reins.AlertFilter{})
+	require.NoError(t, err)
+	assert.Equal(t, before, after)
+}
+
 func TestAForkOfALoopStartsWithoutItsEvidence(t *testing.T) {
 	t.Parallel()
 	j, _ := reinstest.Open(t)

@@ -162,10 +162,12 @@ func (c *copier) run(r *Run, start schemas.RunStarted) {
 	}
 	if r.Halt != nil {
 		halt := *r.Halt
-		halt.Generation = 0
+		halt.Generation, halt.Copied = 0, true
 		c.emit(&halt)
 	}
-	c.emit(&schemas.RunFinished{On: r.On(), Reason: r.Finish.Reason, Message: r.Finish.Message, Output: c.payload(r.Tree, &r.Finish.Output)})
+	finish := *r.Finish
+	finish.Copied, finish.Output = true, c.payload(r.Tree, &r.Finish.Output)
+	c.emit(&finish)
 }
 
 func (c *copier) step(s *Step) {
@@ -174,7 +176,7 @@ func (c *copier) step(s *Step) {
 	switch {
 	case s.Child != nil:
 		start := *s.Child.Start
-		start.Step, start.Digest, start.Limits = call.Step, call.Digest, s.Child.Limits
+		start.Step, start.Digest, start.Limits, start.Copied = call.Step, call.Digest, s.Child.Limits, true
 		c.run(s.Child, start)
 	case s.Value != nil:
 		value := *s.Value
@@ -194,7 +196,7 @@ func (c *copier) call(s *Step, call schemas.Call) {
 	intent := &schemas.StepIntent{
 		On: on, Call: call, Effect: schemas.StricterEffect(s.Effect, ""), Copied: true, Notices: s.Notices, Args: c.payload(t, s.Args),
 	}
-	result := &schemas.StepResult{On: on, Step: call.Step, Error: s.Failure(), Result: c.payload(t, s.Output())}
+	result := &schemas.StepResult{On: on, Step: call.Step, Copied: true, Error: s.Failure(), Result: c.payload(t, s.Output())}
 	if a := s.Last(); a != nil {
 		intent.Poll, intent.Print = a.Intent.Poll, a.Intent.Print
 	}

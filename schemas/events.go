@@ -102,6 +102,7 @@ type RunStarted struct {
 	Submitted bool              `json:"submitted,omitzero" jsonschema:"Any worker that declares the agent and version may run it."`
 	Imported  bool              `json:"imported,omitzero" jsonschema:"A record of a run made elsewhere. It is never halted, and is not spend."`
 	ForkOf    string            `json:"fork_of,omitzero" jsonschema:"The run that this one was forked from."`
+	Copied    bool              `json:"copied,omitzero" jsonschema:"A fork took it from the original."`
 	ForkAt    int               `json:"fork_at,omitzero" jsonschema:"The number of that run's last step that was copied."`
 	ForkBy    string            `json:"fork_by,omitzero" jsonschema:"The person who made the fork."`
 	Written   []Written         `json:"written,omitempty" jsonschema:"Writes made in the trees that this one was forked from. A further call of one of those tools needs approval."`
@@ -110,6 +111,26 @@ type RunStarted struct {
 
 // Payload returns the input.
 func (e *RunStarted) Payload() *Payload { return &e.Input }
+
+// IsCopy reports whether an event is a fork's copy of something that happened in
+// the original, and so is no news to whoever counts or announces such things.
+func IsCopy(e Event) bool {
+	switch e := e.(type) {
+	case *RunStarted:
+		return e.Copied
+	case *RunHalted:
+		return e.Copied
+	case *RunFinished:
+		return e.Copied
+	case *StepIntent:
+		return e.Copied
+	case *StepResult:
+		return e.Copied
+	case *StepRefused:
+		return e.Copied
+	}
+	return false
+}
 
 // Written is a tool call that changed something, or may have, before a fork was made.
 type Written struct {
@@ -172,6 +193,7 @@ type RunHalted struct {
 	Evidence   []int  `json:"evidence,omitempty" jsonschema:"Numbers of the steps that led to the halt."`
 	Next       string `json:"next,omitzero" jsonschema:"The name of the step that was not admitted."`
 	By         string `json:"by,omitzero" jsonschema:"The person or consumer that sent it. Absent for the run's own worker."`
+	Copied     bool   `json:"copied,omitzero" jsonschema:"A fork took it from the original."`
 	Abort      *Abort `json:"abort,omitzero"`
 }
 
@@ -196,6 +218,7 @@ type RunFinished struct {
 	Reason  Reason  `json:"reason"`
 	Message string  `json:"message,omitzero"`
 	Step    string  `json:"step,omitzero" jsonschema:"The key of the step whose error ended the run."`
+	Copied  bool    `json:"copied,omitzero" jsonschema:"A fork took it from the original."`
 	Output  Payload `json:"output,omitzero" jsonschema:"What the agent returned, in full or in part."`
 }
 

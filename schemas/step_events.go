@@ -51,6 +51,7 @@ type StepResult struct {
 	Error     *Failure    `json:"error,omitzero"`
 	Unknown   bool        `json:"unknown,omitzero" jsonschema:"The call may or may not have taken effect."`
 	Again     bool        `json:"again,omitzero" jsonschema:"The agent was not given this result: the step is not over."`
+	Copied    bool        `json:"copied,omitzero" jsonschema:"A fork took it from the original."`
 	Replaced  bool        `json:"replaced,omitzero" jsonschema:"The person who made a fork gave this result."`
 	Model     string      `json:"model,omitzero"`
 	Usage     Usage       `json:"usage,omitzero"`

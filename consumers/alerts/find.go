@@ -61,6 +61,9 @@ func (f *finder) memo(r *replay.Run) *memo {
 func (f *finder) see(t *replay.Tree, c *schemas.Commit, partition int, news bool) {
 	f.commit, f.partition, f.news = c, partition, news
 	for _, e := range c.Events {
+		if schemas.IsCopy(e) {
+			continue
+		}
 		switch e := e.(type) {
 		case *schemas.StepIntent:
 		case *schemas.LeaseTaken, *schemas.LeaseReturned:
@@ -242,7 +245,8 @@ func (f *finder) finished(r *replay.Run, e *schemas.RunFinished) {
 	}
 	// An end that came from outside says nothing about the agent.
 	own := r.Parent == nil || (r.Start.Agent != "" && (r.Halt == nil || r.HaltedBy == r))
-	if f.news && own && e.Reason != schemas.Cancelled && e.Reason != schemas.Disabled && e.Reason != schemas.BudgetTenant {
+	// Nor does a run of which a fork copied a part.
+	if f.news && own && r.Copied == 0 && e.Reason != schemas.Cancelled && e.Reason != schemas.Disabled && e.Reason != schemas.BudgetTenant {
 		f.found = append(f.found, finding{partition: f.partition, seq: f.commit.Seq, ending: &ending{
 			tenant: r.Tree.Tenant, agent: r.Start.Agent, run: r.ID(), at: f.commit.At,
 			reason: e.Reason, steps: r.StepCount, repeats: r.Repeats, cost: r.Spent.Cost, changedNothing: r.ChangedNothing(),
