@@ -208,6 +208,7 @@ func (r *Run) reopen() {
 	set(d, &r.Finish, nil)
 	set(d, &r.Acknowledged, nil)
 	set(d, &r.Ended, time.Time{})
+	set(d, &r.Reopened, r.Tree.At)
 	set(d, &r.Halt, nil)
 	set(d, &r.HaltedBy, nil)
 	set(d, &r.Cancelled, false)

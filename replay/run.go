@@ -19,6 +19,7 @@ type Run struct {
 	Limits   schemas.Limits // its own, as last set; a child's may be zero
 	Started  time.Time
 	Ended    time.Time
+	Reopened time.Time // when it was last resumed after it had ended
 
 	Steps    []*Step // every position, in the order of its first event
 	Calls    int     // the model and tool steps among them

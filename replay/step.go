@@ -69,6 +69,14 @@ func (a *Attempt) Deadline() time.Time { return a.Began.Add(a.Intent.Timeout) }
 // Settled reports whether the attempt's hold has ended.
 func (a *Attempt) Settled() bool { return a.settled }
 
+// Settled returns the step and attempt that a folded result ended, or nil if it came twice and did nothing.
+func (r *Run) Settled(e *schemas.StepResult) (*Step, *Attempt) {
+	if s := r.Step(e.Step); s != nil && e.Attempt < len(s.Attempts) && s.Attempts[e.Attempt].Result == e {
+		return s, &s.Attempts[e.Attempt]
+	}
+	return nil, nil
+}
+
 // Last returns the latest attempt, or nil.
 func (s *Step) Last() *Attempt {
 	if len(s.Attempts) == 0 {

@@ -67,6 +67,9 @@ func (m Money) Dollars() string {
 	return strings.TrimSuffix(strconv.FormatInt(int64(m/Dollar), 10)+"."+strings.TrimRight(fraction, "0"), ".")
 }
 
+// Float returns the amount in dollars, for statistics.
+func (m Money) Float() float64 { return float64(m) / float64(Dollar) }
+
 // String formats the amount for people: "$0.0024", "$2.00".
 func (m Money) String() string {
 	switch m {

@@ -26,6 +26,8 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
+	log logFlags
+
 	journal string
 	json    bool
 	tenant  string
@@ -96,7 +98,7 @@ func (a *app) natsOptions() (options []nats.Option) {
 	return options
 }
 
-func (a *app) logger() *slog.Logger { return slog.New(slog.NewTextHandler(a.stderr, nil)) }
+func (a *app) logger() *slog.Logger { return a.log.logger(a.stderr) }
 
 // access says whether a command may create the journal.
 type access bool

@@ -98,6 +98,8 @@ func (a *app) rootCommand() *cobra.Command {
 		a.runsCommand(),
 		a.showCommand(),
 		a.approvalsCommand(),
+		a.alertsCommand(),
+		a.statsCommand(),
 	)
 	group("Debug",
 		a.whyCommand(),

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/reins/reins/consumers/guard"
 	"github.com/reins/reins/internal/operator"
 	"github.com/reins/reins/internal/server"
 	"github.com/reins/reins/internal/tokens"
@@ -23,9 +22,11 @@ import (
 // serveFlags are the settings of reins serve.
 type serveFlags struct {
 	listener server.Options
+	webhooks hookFlags
 }
 
 func (f *serveFlags) add(flags *pflag.FlagSet) {
+	f.webhooks.add(flags)
 	flags.StringVar(&f.listener.Address, "listen", cmp.Or(os.Getenv("REINS_LISTEN"), server.DefaultAddress), "`HOST:PORT` to listen on, also $REINS_LISTEN; any but loopback needs --https-cert")
 	flags.StringVar(&f.listener.CertFile, "https-cert", "", "certificate `FILE` with which to serve HTTPS")
 	flags.StringVar(&f.listener.KeyFile, "https-key", "", "key `FILE` of that certificate")
@@ -51,6 +52,7 @@ Everyone else needs a token from 'reins tokens add'.`,
 		RunE: a.operate(create, func(ctx context.Context, op operator.Operator, _ []string) error { return a.serve(ctx, op, flags) }),
 	}
 	flags.add(cmd.Flags())
+	a.log.add(cmd.Flags())
 	cmd.MarkFlagsRequiredTogether("https-cert", "https-key")
 	a.addSystemFlag(cmd)
 	return cmd
@@ -72,21 +74,9 @@ type part func(ctx context.Context, s service) error
 func (a *app) parts() []part {
 	return []part{
 		runGuard,
+		runWebhooks,
 		mountWeb,
 	}
-}
-
-func runGuard(ctx context.Context, s service) error {
-	consumer, err := guard.Start(s.store, guard.Options{})
-	if err != nil {
-		return err
-	}
-	s.tasks.Go(func() error {
-		<-ctx.Done()
-		consumer.Stop()
-		return nil
-	})
-	return nil
 }
 
 func mountWeb(ctx context.Context, s service) error {

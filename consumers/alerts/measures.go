@@ -58,7 +58,7 @@ func spend(name schemas.Measure, noun string, counts func(*ending) bool) measure
 	const smallest = 0.001 // dollars
 	return measure{
 		name, noun, func(e *ending) observation {
-			return observation{amount: float64(e.cost) / float64(schemas.Dollar), per: oneIf(counts(e))}
+			return observation{amount: e.cost.Float(), per: oneIf(counts(e))}
 		},
 		func(s *sample) test { return fitMean(s, smallest) }, (*sample).mean, func(x float64) string { return schemas.USD(x).String() }, falseSizes,
 	}

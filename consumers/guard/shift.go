@@ -56,6 +56,7 @@ func (c *Consumer) work(ctx context.Context, share, observed []int, stillOurs fu
 	if err := follower.LoadOpen(ctx); err != nil {
 		return err
 	}
+	c.store.Logger.Debug("The guard consumer has a new share.", "partitions", share)
 	c.failing.Store(false)
 	c.current.Store(s)
 	defer c.current.Store(nil)

@@ -70,9 +70,11 @@ func (s *shift) raise(ctx context.Context) error {
 	return s.raiser.Raise(ctx, through)
 }
 
+// Failing reports whether the consumer has stopped on an error, and has not yet got going again.
+func (c *Consumer) Failing() bool { return c.failing.Load() }
+
 // Status is how a consumer is getting on.
 type Status struct {
-	Failing bool // it has stopped on an error, and is starting over
 	// Following is false as it starts, while its share changes, and if it has none. The rest is then empty.
 	Following bool
 	Guarded   []int // its share of the partitions
@@ -85,7 +87,7 @@ type Status struct {
 
 // Status reports on the consumer. It asks the server where the journal ends.
 func (c *Consumer) Status(ctx context.Context) (Status, error) {
-	status := Status{Failing: c.failing.Load(), Runs: map[schemas.Status]int{}}
+	status := Status{Runs: map[schemas.Status]int{}}
 	s := c.current.Load()
 	if s == nil {
 		return status, nil

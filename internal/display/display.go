@@ -46,6 +46,15 @@ func Escape(text string) string {
 // Line returns text for one line of a terminal: secrets masked, hidden characters escaped.
 func Line(text string) string { return Escape(secrets.MaskText(text)) }
 
+// Cell returns Line for a cell of CSV. Text that a spreadsheet would take for a formula gets an apostrophe before it.
+func Cell(text string) string {
+	text = Line(text)
+	if strings.IndexAny(strings.TrimSpace(text), "=+-@＝＋－＠") == 0 {
+		return "'" + text
+	}
+	return text
+}
+
 // maskedAhead is how far past a cut a secret that straddles it is still recognised.
 const maskedAhead = 256
 
