@@ -68,12 +68,18 @@ func checkServer(version string, maxPayload int64) error {
 }
 
 func (s *Store) streamConfig() jetstream.StreamConfig {
+	compression := jetstream.S2Compression // of full blocks
+	if s.Replicas > 1 {
+		// After a crash a replica cuts its store back to its last snapshot, and
+		// nats-server 2.15.3 can destroy a compressed block in doing so.
+		compression = jetstream.NoCompression
+	}
 	return jetstream.StreamConfig{
 		Name: Stream, Description: "The Reins journal.",
 		Subjects: []string{AllTrees, AllLedgers, AllQuotas, ControlsSubject},
 		Storage:  jetstream.FileStorage, Replicas: s.Replicas,
-		Discard:      jetstream.DiscardNew,    // at a limit, refuse; never drop history
-		Compression:  jetstream.S2Compression, // of full blocks
+		Discard:      jetstream.DiscardNew, // at a limit, refuse; never drop history
+		Compression:  compression,
 		MaxConsumers: 100_000,
 		AllowDirect:  true, AllowAtomicPublish: true,
 		RePublish: &jetstream.RePublish{Source: "reins.>", Destination: liveSubject("reins.>")},
@@ -112,9 +118,10 @@ func (s *Store) prepareStream(ctx context.Context) error {
 	c := stream.CachedInfo().Config
 	s.Replicas = c.Replicas
 	if c.Storage != jetstream.FileStorage || c.Retention != jetstream.LimitsPolicy || c.Discard != jetstream.DiscardNew ||
-		c.MaxAge != 0 || c.MaxMsgsPerSubject > 0 || c.PersistMode == jetstream.AsyncPersistMode || c.RePublish == nil {
+		c.MaxAge != 0 || c.MaxMsgsPerSubject > 0 || c.PersistMode == jetstream.AsyncPersistMode || c.RePublish == nil ||
+		(c.Replicas > 1 && c.Compression != jetstream.NoCompression) {
 		return fmt.Errorf("the stream %s is set up so that it can lose history: it needs file storage, limits retention, "+
-			"discard new, its republish rule, and no limit on age or on messages per subject", Stream)
+			"discard new, its republish rule, no limit on age or on messages per subject, and on a cluster no compression", Stream)
 	}
 	if s.Embedded() {
 		return nil

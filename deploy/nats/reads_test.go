@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -58,4 +59,24 @@ func TestARequestIsTriedAgainWhenItsConnectionIsLost(t *testing.T) {
 		last = ctx.Err()
 		return last
 	}))
+}
+
+// A replica that restarts after a crash can destroy a compressed block.
+func TestAReplicatedStreamIsNeverCompressed(t *testing.T) {
+	t.Parallel()
+	url := startCluster(t, testnats.Fsync, "enabled").URL("app")
+	options := journal.Options{Logger: quiet, Timeout: testnats.Patience}
+	store, err := journal.Open(patient(t), url, options)
+	require.NoError(t, err)
+	defer store.Close()
+	stream, err := store.EnsureStream(patient(t), jetstream.StreamConfig{Name: journal.Stream})
+	require.NoError(t, err)
+	config := stream.CachedInfo().Config
+	require.Equal(t, jetstream.NoCompression, config.Compression)
+
+	config.Compression = jetstream.S2Compression
+	_, err = store.JS.UpdateStream(patient(t), config)
+	require.NoError(t, err)
+	_, err = journal.Open(patient(t), url, options)
+	require.ErrorContains(t, err, "no compression")
 }
