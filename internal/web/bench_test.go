@@ -3,6 +3,7 @@ package web_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -43,11 +44,8 @@ func BenchmarkPagesOf100000Runs(b *testing.B) {
 func BenchmarkPagesOf10000Steps(b *testing.B) {
 	s := open(b)
 	s.run("long", reins.Policy{Limits: reins.Limits{Steps: 20_000, Cost: 200 * reins.Dollar}}, counting(10_000))
-	b.Run("first look", func(b *testing.B) { // only the first of its rounds finds nothing in memory
-		s := s
-		for s.TB = b; b.Loop(); {
-			s.get("/view/run?id=long")
-		}
-	})
+	began := time.Now()
+	s.get("/view/run?id=long")
+	b.Logf("The first look, which reads and folds the log, took %s.", time.Since(began))
 	s.measure(b, map[string]string{"refresh": "/view/run?id=long", "slider": "/view/run?id=long&at=9000"})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html/template"
 	"maps"
+	"math"
 	"net/url"
 	"strconv"
 	"strings"
@@ -91,13 +92,23 @@ func money(m schemas.Money) string {
 // amount rounds and groups what a budget gives exactly: a count, dollars or a time.
 func amount(text string) string {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return count(n)
+		return compact(n)
 	} else if m, err := schemas.ParseMoney(text); err == nil {
 		return money(m)
 	} else if d, err := schemas.ParseDuration(text); err == nil && d > 0 {
 		return duration(d)
 	}
 	return text
+}
+
+func compact(n int64) string {
+	switch {
+	case n >= 1e6:
+		return english.Sprintf("%vM", math.Round(float64(n)/1e4)/100)
+	case n >= 1e4:
+		return english.Sprintf("%vk", math.Round(float64(n)/1e2)/10)
+	}
+	return count(n)
 }
 
 func percent(share float64) string {

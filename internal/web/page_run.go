@@ -18,20 +18,24 @@ import (
 
 type runPage struct {
 	*page
+
+	// The top of the page is always of the run as it is now.
 	Run       *report.Run
 	Actions   actions
 	Questions []question
 	Evidence  []stepLink
 	Why       *report.Explanation // once the run has come to rest
-	Shared    []report.Budget     // the root's, if this is a child
-	Tree      []branch
-	Rows      []stepRow
-	Pager     pager
-	From      int
+	Steps     int                 // the run's own model and tool calls
 
-	Steps int // the run's own model and tool calls, now
-	At    int // the step that the page shows the run at
-	Past  bool
+	// The rest is as of the step that the slider is at.
+	At     int
+	Past   bool
+	Then   *report.Run
+	Shared []report.Budget // the root's, if this is a child
+	Tree   []branch
+	Rows   []stepRow
+	Pager  pager
+	From   int
 }
 
 type stepLink struct{ Number, Position int }
@@ -52,6 +56,7 @@ type stepRow struct {
 	Share          float64 // of the longest step on the page
 	Evidence, Open bool
 	Masked         bool
+	Outcome        badge // of a child
 }
 
 const timelineRows = 50
@@ -68,41 +73,50 @@ func (s *Site) runPage(r *http.Request, p *page) (runPage, error) {
 		return v, err
 	}
 	err := s.trees.readRun(r.Context(), p.Get("tenant"), id, func(log *fold, run *replay.Run) (err error) {
-		if run != nil {
-			v.Steps, v.At, v.Past = run.Calls, min(at, run.Calls), at < run.Calls
+		v.Run, err = head(log, run, id, options)
+		if v.Then = v.Run; err != nil || run == nil {
+			return err
 		}
-		if v.Past {
+		if err := v.addPresent(log, run, options); err != nil {
+			return err
+		}
+		if v.At, v.Past = min(at, run.Calls), at < run.Calls; v.Past {
 			if run, err = log.recording.At(run, at); err != nil {
 				return err
 			}
 			options.Now, options.Fleet = run.Tree.At, guards.Fleet{} // today's limits say nothing about then
 		}
-		if v.Run, err = head(log, run, id, options); err != nil || run == nil {
-			return err
-		}
 		if step > 0 { // a link from elsewhere knows a step's number, and not its position
 			open = slices.IndexFunc(run.Steps, func(s *replay.Step) bool { return s.Number == step })
 			p.query.Del("step")
 		}
-		if v.Run.RunTimeMS = run.Elapsed(options.Now).Milliseconds(); run.Parent != nil {
-			v.Shared = report.Budgets(run.Tree.Root, options.Fleet, options.Now)
-		}
-		v.addTree(run.Tree.Root, run, 0)
-		if err := v.addEvidence(log, run); err != nil {
-			return err
-		}
-		if !v.Past && log.Err == nil {
-			v.Actions = p.actions(run, v.Run)
-			v.Questions, err = p.questions(append(asking(run, p.Now), doubted(run)...), options)
-		}
-		return errors.Join(err, v.addTimeline(run, from, open, options))
+		return errors.Join(v.addState(run, options), v.addTimeline(run, from, open, options))
 	})
-	if v.Past || options.PayloadSize > payloadSize {
+	if options.PayloadSize > payloadSize {
 		p.Refresh = 0
-	} else if err == nil && v.Run.Status == schemas.Finished {
-		p.Refresh = 5 // it may be resumed
+	} else if err == nil && (v.Past || v.Run.Status == schemas.Finished) {
+		p.Refresh = 5
 	}
 	return v, err
+}
+
+func (v *runPage) addPresent(log *fold, r *replay.Run, o report.Options) (err error) {
+	if v.Steps = r.Calls; log.Err == nil {
+		v.Actions = v.actions(r, v.Run)
+		v.Questions, err = v.questions(append(asking(r, v.Now), doubted(r)...), o)
+	}
+	return errors.Join(err, v.addEvidence(log, r))
+}
+
+func (v *runPage) addState(r *replay.Run, o report.Options) (err error) {
+	if v.Past {
+		v.Then, err = report.Head(r, o)
+	}
+	if v.Then.RunTimeMS = r.Elapsed(o.Now).Milliseconds(); r.Parent != nil {
+		v.Shared = report.Budgets(r.Tree.Root, o.Fleet, o.Now)
+	}
+	v.addTree(r.Tree.Root, r, 0)
+	return err
 }
 
 // maxBranches bounds the lines of the tree, apart from those that lead to the run on show.
@@ -129,7 +143,7 @@ func (v *runPage) addTree(r, shown *replay.Run, depth int) {
 }
 
 func (v *runPage) addEvidence(log *fold, r *replay.Run) (err error) {
-	if !v.Past && (v.Run.Status == schemas.Finished || v.Run.Status == schemas.Parked) {
+	if v.Run.Status == schemas.Finished || v.Run.Status == schemas.Parked {
 		if v.Why, err = log.explain(r); err != nil {
 			return err
 		}
@@ -171,6 +185,10 @@ func (v *runPage) addTimeline(r *replay.Run, from, open int, o report.Options) e
 		took := timeTaken(s, step, o.Now)
 		if row.Step, row.Share, row.Offset = step, float64(took), duration(step.At.Sub(r.Started)); took > 0 {
 			row.Took = duration(took)
+		}
+		if s.Child != nil {
+			reason, _ := s.Child.Why()
+			row.Outcome, row.Usage = badgeOf(s.Child.Status(), reason), s.Child.Spent
 		}
 		row.Evidence = step.Number > 0 && slices.Contains(v.Run.Evidence, step.Number)
 		v.Rows, longest = append(v.Rows, row), max(longest, row.Share)

@@ -90,7 +90,7 @@ func TestALongRunIsPagedAndCanBeSeenAtAnyStep(t *testing.T) {
 		"":        {"71–120 of 120", "$1.20"},
 		"&from=0": {"1–50 of 120"},
 		"&step=7": {"1–50 of 120", "$0.07 for the run"},
-		"&at=60":  {"11–60 of 60", "$0.60", "after step 60 of 120", ">running<"},
+		"&at=60":  {"11–60 of 60", "$0.60", "after step 60 of 120"},
 		"&at=0":   {"No step had begun"},
 	} {
 		page := s.get("/view/run?id=long" + query)

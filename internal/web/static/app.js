@@ -78,14 +78,16 @@ function morph(node, wanted) {
 async function go(address, stay) {
   history[stay ? "replaceState" : "pushState"](null, "", address);
   if (!(await load())) return;
-  resetFields();
-  const target = location.hash && document.getElementById(location.hash.slice(1));
-  if (target) {
-    target.scrollIntoView({ block: "center" });
-  } else if (!stay) {
+  if (!stay) {
     scrollTo(0, 0);
     $("main").focus({ preventScroll: true });
   }
+  arrive();
+}
+
+function arrive() {
+  resetFields();
+  $(".entry.open")?.scrollIntoView({ block: "nearest" });
 }
 
 // resetFields shows the server's values in the fields that nobody is editing.
@@ -130,7 +132,7 @@ function start() {
     localStorage.setItem("token", token);
     history.replaceState(null, "", location.pathname + location.search);
   }
-  load().then(resetFields);
+  load().then(arrive);
 }
 
 // Actions.
