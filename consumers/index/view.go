@@ -114,7 +114,7 @@ func (v *View) add(m journal.Message) bool {
 // Runs returns the runs that match, newest first. Callers must not change them.
 // With one guard consumer it includes all that that one has read, and with
 // several it may lag by the two seconds between their writes.
-func (v *View) Runs(ctx context.Context, filter Filter) ([]*schemas.Summary, error) {
+func (v *View) Runs(ctx context.Context, match func(*schemas.Summary) bool) ([]*schemas.Summary, error) {
 	Flush(ctx, v.store)
 	if err := v.catchUp(ctx); err != nil {
 		return nil, fmt.Errorf("list runs: %w", err)
@@ -124,10 +124,7 @@ func (v *View) Runs(ctx context.Context, filter Filter) ([]*schemas.Summary, err
 	v.sortFresh()
 	var found []*schemas.Summary
 	for _, r := range slices.Backward(v.sorted) {
-		if filter.Limit > 0 && len(found) == filter.Limit {
-			break
-		}
-		if filter.Match(r.Summary) {
+		if match(r.Summary) {
 			found = append(found, r.Summary)
 		}
 	}

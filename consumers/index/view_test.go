@@ -36,7 +36,7 @@ func TestAViewAgreesWithListThroughNewRunsAndAnErasure(t *testing.T) {
 		require.EventuallyWithT(t, func(t *assert.CollectT) {
 			listed, err = index.List(ctx, store, filter)
 			require.NoError(t, err)
-			seen, err := view.Runs(ctx, filter)
+			seen, err := view.Runs(ctx, filter.Match)
 			require.NoError(t, err)
 			require.Len(t, listed, count)
 			require.Len(t, seen, count)
@@ -60,7 +60,7 @@ func TestAViewAgreesWithListThroughNewRunsAndAnErasure(t *testing.T) {
 	})
 	agree(index.Filter{Status: []schemas.Status{schemas.Finished}}, 7)
 
-	_, err = operator.Operator{Store: store}.Erase(ctx, agree(index.Filter{Limit: 1}, 1))
+	_, err = operator.Operator{Store: store}.Erase(ctx, agree(index.Filter{}, 7)[:1])
 	require.NoError(t, err)
 	newest := agree(index.Filter{}, 7)[0]
 	assert.True(t, newest.Removed)

@@ -34,6 +34,15 @@ type Report struct {
 
 // Compute adds up runs, which should be whole trees, in any order.
 func Compute(runs []schemas.Summary, q Query) Report {
+	pointers := make([]*schemas.Summary, len(runs))
+	for i := range runs {
+		pointers[i] = &runs[i]
+	}
+	return ComputeInPlace(pointers, q)
+}
+
+// ComputeInPlace is Compute for summaries that are kept elsewhere, and too many to copy. It changes none.
+func ComputeInPlace(runs []*schemas.Summary, q Query) Report {
 	q.Zone = cmp.Or(q.Zone, time.UTC)
 	t := table{Query: q, rows: map[string]*tally{}, counted: map[membership]bool{}, values: make([]string, len(q.By))}
 	t.byUse = slices.IndexFunc(q.By, func(d Dimension) bool { return d == Model || d == Tool })
@@ -68,12 +77,11 @@ type node struct {
 	rowHead, totalHead *node
 }
 
-func link(runs []schemas.Summary) []node {
+func link(runs []*schemas.Summary) []node {
 	type identity struct{ tenant, root, id string }
 	nodes := make([]node, len(runs))
 	parents := map[identity]*node{}
-	for i := range runs {
-		s := &runs[i]
+	for i, s := range runs {
 		if nodes[i] = (node{Summary: s, own: amountsOf(s)}); s.Parent != "" {
 			parents[identity{s.Tenant, s.Root, s.Parent}] = nil
 		}

@@ -14,7 +14,9 @@ import (
 func (s site) measure(b *testing.B, paths map[string]string) {
 	for name, path := range paths {
 		b.Run(name, func(b *testing.B) {
-			for s.TB = b; b.Loop(); {
+			s.TB = b
+			s.get(path)
+			for b.Loop() {
 				s.get(path)
 			}
 		})

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/reins/reins/consumers/alerts"
-	"github.com/reins/reins/consumers/index"
 	"github.com/reins/reins/internal/operator"
 	"github.com/reins/reins/internal/stats"
 	"github.com/reins/reins/schemas"
@@ -57,7 +56,7 @@ func (s *Site) fleetPage(r *http.Request, p *page) (fleetPage, error) {
 		return f, badRequestf("period must be 1h, 24h, 7d or 30d")
 	}
 	f.Period = periods[chosen]
-	roots, runsErr := s.index.Runs(r.Context(), index.Filter{Roots: true})
+	roots, runsErr := s.index.Runs(r.Context(), func(run *schemas.Summary) bool { return run.Parent == "" })
 	f.addRuns(roots)
 	days, tenantsErr := s.operator(r, "").Tenants(r.Context())
 	f.addTenants(days)
@@ -79,11 +78,7 @@ func (f *fleetPage) addRuns(roots []*schemas.Summary) {
 	})
 	f.Chart = newChart(roots, edges, f.Period.layout)
 
-	runs := make([]schemas.Summary, len(roots))
-	for i, run := range roots {
-		runs[i] = *run
-	}
-	report := stats.Compute(runs, stats.Query{By: []stats.Dimension{stats.Agent}})
+	report := stats.ComputeInPlace(roots, stats.Query{By: []stats.Dimension{stats.Agent}})
 	slices.SortStableFunc(report.Rows, func(a, b stats.Row) int { return cmp.Compare(b.Cost, a.Cost) })
 	f.Total, f.Agents, f.MoreAgents = report.Total, window(report.Rows, 0, fleetRows), max(len(report.Rows)-fleetRows, 0)
 	for _, reason := range schemas.Reasons {

@@ -49,12 +49,10 @@ func (s *Site) search(r *http.Request) (list runList, err error) {
 	if err != nil {
 		return list, err
 	}
-	runs, err := s.index.Runs(r.Context(), filter)
-	if text := strings.ToLower(strings.TrimSpace(q.Get("q"))); text != "" {
-		runs = slices.DeleteFunc(runs, func(s *schemas.Summary) bool {
-			return !strings.Contains(strings.ToLower(s.ID), text) && !strings.Contains(strings.ToLower(s.Goal), text)
-		})
-	}
+	text := strings.ToLower(strings.TrimSpace(q.Get("q")))
+	runs, err := s.index.Runs(r.Context(), func(s *schemas.Summary) bool {
+		return filter.Match(s) && (text == "" || strings.Contains(strings.ToLower(s.ID), text) || strings.Contains(strings.ToLower(s.Goal), text))
+	})
 	list.Total = len(runs)
 	if key != nil {
 		runs = largestFirst(runs, key)

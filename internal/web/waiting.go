@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reins/reins/consumers/index"
 	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
 )
@@ -31,17 +30,16 @@ func (w waiting) Count() int {
 }
 
 func (s *Site) waiting(ctx context.Context, tenant string) (w waiting, err error) {
-	runs, err := s.index.Runs(ctx, index.Filter{Tenant: tenant})
+	runs, err := s.index.Runs(ctx, func(run *schemas.Summary) bool {
+		return (run.Approvals > 0 || run.InDoubt > 0 || handedOver(run)) && (tenant == "" || run.Tenant == tenant) &&
+			!run.Removed && !run.Imported && run.Damaged == "" && run.AcknowledgedBy == ""
+	})
 	type parking struct {
 		tenant, id string
 		reason     schemas.Reason
 	}
 	withChild := map[parking]bool{}
 	for _, run := range slices.Backward(runs) {
-		if run.Status == schemas.Finished && run.NeedsHuman == "" && run.InDoubt == 0 ||
-			run.Removed || run.Imported || run.Damaged != "" || run.AcknowledgedBy != "" {
-			continue
-		}
 		if run.Approvals > 0 {
 			w.Approvals = append(w.Approvals, run)
 		}

@@ -44,6 +44,8 @@ func (s *Site) Run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { s.index.Run(ctx) })
 	tasks.Go(func() { s.trees.expire(ctx) })
+	// A busy tenant's ledger takes a while to read the first time. If this fails, the fleet's page tries again.
+	tasks.Go(func() { _, _ = operator.Operator{Store: s.store}.Tenants(ctx) })
 	tasks.Wait()
 }
 
