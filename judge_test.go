@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -181,11 +182,18 @@ func TestAScoreLostWithItsConsumerIsChargedAndHaltsNothing(t *testing.T) {
 	t.Parallel()
 	dir, clock, hung := t.TempDir(), reinstest.NewClock(reinstest.Start), &scriptedJudge{answers: []string{"hang"}}
 	j := open(t, dir, reins.WithClock(clock))
-	dying := open(t, dir, reins.WithClock(clock), reins.WithJudge(hung))
+	var dead atomic.Bool
+	dying := open(t, dir, reins.WithClock(clock), reins.WithJudge(hung), reins.WithIntercept(func(_ string, send func() (uint64, error)) (uint64, error) {
+		if dead.Load() {
+			return 0, journal.ErrClosed
+		}
+		return send()
+	}))
 	eventually(t, "a judge answers", func() bool { return guard.FindJudge(bounded(t), j.Store()) == nil })
 	outcome := background(bounded(t), j, "r", everyTwo, judged(j, 3))
 	eventually(t, "the judge is asked", func() bool { return len(hung.asked()) == 1 })
-	dying.Store().Conn.Close() // as a kill would: it stores nothing more
+	dead.Store(true) // as after a kill, it stores nothing more
+	dying.Close()
 	clock.Advance(2 * time.Minute)
 	out, err := outcome()
 	require.NoError(t, err)
