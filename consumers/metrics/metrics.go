@@ -83,7 +83,7 @@ func New() *Metrics {
 // Observe implements guard.Observer. It is for one goroutine at a time.
 func (m *Metrics) Observe(t *replay.Tree, c *schemas.Commit) {
 	for _, e := range c.Events {
-		if e, ok := e.(schemas.RunEvent); ok {
+		if e, ok := e.(schemas.RunEvent); ok && !schemas.IsCopy(e) {
 			m.observe(t.Run(e.RunPath()), e)
 		}
 	}

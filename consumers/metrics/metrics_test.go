@@ -199,3 +199,15 @@ func TestHealthFollowsTheJournal(t *testing.T) {
 	assert.Equal(t, http.StatusOK, get(metrics.Live()).Code)
 	assert.Contains(t, s.scrape(), "\nreins_journal_up 0\n")
 }
+
+func TestAForksCopiedStepsAreNotCountedAgain(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s, j := serve(t, dir), open(t, dir, reins.WithoutGuardConsumer())
+	run(t, j, "r", reins.Policy{}, think)
+	id, err := j.As("ann").Fork(t.Context(), "r", reins.Forking{At: 1})
+	require.NoError(t, err)
+	run(t, j, id, reins.Policy{}, think)
+	await(t, "both runs are counted", func() bool { return s.sum("reins_runs_finished_total") == 2 })
+	assert.Equal(t, []float64{1, 0.25}, []float64{s.sum("reins_steps_total"), s.sum("reins_cost_usd_total")})
+}

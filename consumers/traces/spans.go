@@ -48,6 +48,9 @@ func runKey(r *replay.Run, reopened time.Time) string {
 
 // recordOf returns the span that an event ends, or nil. i is its place in the commit.
 func recordOf(t *replay.Tree, c *schemas.Commit, i int) *record {
+	if schemas.IsCopy(c.Events[i]) {
+		return nil
+	}
 	begin := func(r *replay.Run) *record {
 		return &record{
 			tenant: t.Tenant, root: t.ID, rootStarted: t.Root.Started, path: r.Path, agent: r.Agent(),
