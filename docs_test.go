@@ -27,7 +27,7 @@ func TestTheDocsGoCodeComesFromTheExamples(t *testing.T) {
 	examples, err := os.ReadFile("example_test.go")
 	require.NoError(t, err)
 	words := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	for _, page := range []string{"README.md", "docs/agents.md", "docs/operating.md"} {
+	for _, page := range []string{"README.md", "docs/agents.md", "docs/operating.md", "docs/alerts.md"} {
 		for _, block := range codeBlocks(t, page, "go") {
 			assert.True(t, strings.Contains(words(string(examples)), words(block)), "%s has code that no example has:\n%s", page, block)
 		}

@@ -197,3 +197,24 @@ func ExampleToolLimit() {
 	// <nil>
 	// the tool's limit is reached: 1 of 1 calls are used in this run
 }
+
+// A named subscriber gets every alert, also those from before it started.
+func ExampleJournal_Subscribe() {
+	ctx, j, done := openExample()
+	defer done()
+	_, err := reins.Run(ctx, j, "order-4711", reins.Policy{}, func(context.Context) (string, error) { return "", os.ErrNotExist })
+	must(err)
+	ctx, stop := context.WithCancel(ctx)
+	page := func(_ context.Context, id, message string) error {
+		fmt.Println(id[:6], message)
+		stop()
+		return nil
+	}
+
+	err = j.Subscribe(ctx, "pager", reins.AlertFilter{}, func(ctx context.Context, a reins.Alert) error {
+		return page(ctx, a.ID, a.Message) // after an error, the same alert comes again
+	})
+
+	must(err)
+	// Output: alert_ Run "order-4711" ended with an error (failed).
+}

@@ -51,8 +51,7 @@ are included; imported ones are not.`,
 		if asCSV && a.json {
 			return usagef("give --csv or --json, not both")
 		}
-		// The rest of the filter is left to stats, which keeps each tree whole.
-		runs, err := index.List(ctx, op.Store, index.Filter{Tenant: a.tenant})
+		runs, err := treesSince(ctx, op, filter.Since)
 		if err != nil {
 			return err
 		}
@@ -77,6 +76,21 @@ are included; imported ones are not.`,
 		return printStats(a.stdout, query.By, report)
 	})
 	return cmd
+}
+
+// treesSince lists the whole trees whose roots started at or after a time.
+func treesSince(ctx context.Context, op operator.Operator, since time.Time) ([]schemas.Summary, error) {
+	runs, err := index.List(ctx, op.Store, index.Filter{Tenant: op.Tenant, Since: since})
+	if err != nil || since.IsZero() {
+		return runs, err
+	}
+	roots := map[[2]string]bool{}
+	for i := range runs {
+		if runs[i].Parent == "" {
+			roots[[2]string{runs[i].Tenant, runs[i].ID}] = true
+		}
+	}
+	return slices.DeleteFunc(runs, func(s schemas.Summary) bool { return !roots[[2]string{s.Tenant, s.Root}] }), nil
 }
 
 func printStats(w io.Writer, by []stats.Dimension, report stats.Report) error {

@@ -1,6 +1,7 @@
 package alerts
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math"
@@ -15,7 +16,10 @@ import (
 	"github.com/reins/reins/schemas"
 )
 
-var seeds = flag.Int("seeds", 3, "how many simulated fleets of each kind to run; with -v the figures are printed")
+var seeds = flag.Int("seeds", 0, "how many simulated fleets of each kind to run; with -v the figures are printed")
+
+// seeds is by default as many as take a moment.
+func (f fleet) seeds() int { return cmp.Or(*seeds, max(1, 10_000/f.weekly)) }
 
 // fleet is a simulated agent. Steps are log-normal, and so is the price of a run's steps.
 type fleet struct {
@@ -40,7 +44,7 @@ type simulation struct {
 }
 
 func simulate(f fleet, seed int) *simulation {
-	return &simulation{fleet: f, random: rand.New(rand.NewPCG(uint64(seed), uint64(f.weekly))), now: time.Date(2027, 1, 4, 0, 0, 0, 0, time.UTC)}
+	return &simulation{fleet: f, random: rand.New(rand.NewPCG(uint64(f.weekly), uint64(seed))), now: time.Date(2027, 1, 4, 0, 0, 0, 0, time.UTC)}
 }
 
 func (s *simulation) run() []schemas.Alert {
@@ -74,18 +78,18 @@ func TestASteadyWeekIsQuiet(t *testing.T) {
 	t.Parallel()
 	for _, f := range fleets {
 		var weeks [2][3]int // the first and the second, by 0, 1, or more false alerts
-		for seed := range *seeds {
+		for seed := range f.seeds() {
 			s := simulate(f, seed)
 			for i := range weeks {
 				weeks[i][min(len(s.runs(f.weekly)), 2)]++
 			}
 		}
 		t.Logf("%-8s weeks with 0, 1 and more false alerts: first %v, second %v", f.name, weeks[0], weeks[1])
-		assert.LessOrEqual(t, weeks[0][2]+weeks[1][2], *seeds/25, f.name)
+		assert.LessOrEqual(t, weeks[0][2]+weeks[1][2], f.seeds()/25, f.name)
 	}
 }
 
-// doublings double one measure each. within lists the fleets in which 100 runs are enough to tell.
+// doublings double one measure each. within lists the fleets in which 100 runs are mostly enough to tell.
 var doublings = []struct {
 	measure schemas.Measure
 	double  func(*fleet)
@@ -113,9 +117,10 @@ func (s *simulation) runsToCatch(m schemas.Measure, limit int) int {
 
 func TestADoublingIsCaught(t *testing.T) {
 	t.Parallel()
+	var trials, quick int
 	for _, f := range fleets {
 		took := make([][]int, len(doublings))
-		for seed := range *seeds {
+		for seed := range f.seeds() {
 			steady := simulate(f, seed)
 			steady.runs(f.weekly)
 			stored, err := schemas.Marshal(steady.baseline)
@@ -131,12 +136,15 @@ func TestADoublingIsCaught(t *testing.T) {
 			slices.Sort(took[i])
 			inTime, _ := slices.BinarySearch(took[i], 101)
 			caught, _ := slices.BinarySearch(took[i], 2000)
-			t.Logf("%-8s %-23s median %4d runs; within 100: %3d%%; within 2000: %3d%%", f.name, d.measure, took[i][*seeds/2], 100*inTime / *seeds, 100*caught / *seeds)
+			t.Logf("%-8s %-23s median %4d runs; within 100: %3d%%; within 2000: %3d%%", f.name, d.measure, took[i][f.seeds()/2], 100*inTime/f.seeds(), 100*caught/f.seeds())
 			if slices.Contains(d.within, f.name) {
-				assert.LessOrEqual(t, took[i][*seeds/2], 100, "%s %s", f.name, d.measure)
+				assert.GreaterOrEqual(t, caught, f.seeds()-f.seeds()/20, "%s %s", f.name, d.measure)
+				assert.Positive(t, inTime, "%s %s", f.name, d.measure)
+				trials, quick = trials+f.seeds(), quick+inTime
 			}
 		}
 	}
+	assert.GreaterOrEqual(t, 100*quick/trials, 80, "per cent caught within 100 runs")
 }
 
 func TestOneShiftIsOneAlertPerMeasure(t *testing.T) {

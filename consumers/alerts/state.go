@@ -3,6 +3,7 @@ package alerts
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -107,7 +108,7 @@ func (b *batch) add(a schemas.Alert) {
 // update stores the batch that fill makes. If another process came first, or the
 // outcome is unknown, fill is called again on the newer state.
 func (s *state) update(ctx context.Context, fill func(*batch)) error {
-	for began := time.Now(); ; {
+	for began, tries := time.Now(), 0; ; tries++ {
 		err := s.store.Retry(ctx, func(once context.Context) error {
 			if s.stale || s.entries == nil {
 				if err := s.refresh(ctx); err != nil {
@@ -121,6 +122,10 @@ func (s *state) update(ctx context.Context, fill func(*batch)) error {
 			return err
 		})
 		if !errors.Is(err, journal.ErrConflict) || time.Since(began) > s.store.Timeout {
+			return err
+		}
+		// The first conflict only says that the copy was old. Later ones are races.
+		if err := journal.Pause(ctx, rand.N(1+time.Duration(min(tries, 10))*20*time.Millisecond)); err != nil {
 			return err
 		}
 	}
