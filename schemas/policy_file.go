@@ -26,19 +26,29 @@ const (
 // letter case. An error names the line.
 func ParsePolicy(data []byte) (Policy, error) {
 	var p Policy
+	if err := ParseSettings(data, "policy", &p); err != nil {
+		return Policy{}, err
+	}
+	_, err := p.Resolve()
+	return p, err
+}
+
+// ParseSettings reads any file of settings as ParsePolicy does. what names it in
+// errors. An amount may be zero only in a field that is a pointer.
+func ParseSettings[T any](data []byte, what string, into *T) error {
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
 	if err != nil {
-		return p, err
+		return err
 	}
 	if len(data) > MaxPolicyFile || strings.Count(text, "[")+strings.Count(text, "{") > maxPolicyBrackets {
-		return p, fmt.Errorf("a policy may have at most %d bytes and %d opening brackets", MaxPolicyFile, maxPolicyBrackets)
+		return fmt.Errorf("a %s may have at most %d bytes and %d opening brackets", what, MaxPolicyFile, maxPolicyBrackets)
 	}
 	file, err := parser.ParseBytes([]byte(strings.ReplaceAll(text, "\r\n", "\n")), 0)
 	if err != nil {
 		if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
-			return p, fmt.Errorf("line %d: %s", syntax.GetToken().Position.Line, syntax.GetMessage())
+			return fmt.Errorf("line %d: %s", syntax.GetToken().Position.Line, syntax.GetMessage())
 		}
-		return p, err
+		return err
 	}
 	var bodies []ast.Node
 	for _, doc := range file.Docs {
@@ -47,13 +57,9 @@ func ParsePolicy(data []byte) (Policy, error) {
 		}
 	}
 	if len(bodies) != 1 {
-		return p, fmt.Errorf("it holds %d YAML documents, and a policy is exactly one", len(bodies))
+		return fmt.Errorf("it holds %d YAML documents, and a %s is exactly one", len(bodies), what)
 	}
-	if err := (policyReader{}).read(bodies[0], reflect.ValueOf(&p).Elem(), "policy"); err != nil {
-		return Policy{}, err
-	}
-	_, err = p.Resolve()
-	return p, err
+	return policyReader{}.read(bodies[0], reflect.ValueOf(into).Elem(), what)
 }
 
 // policyReader fills a Go value from YAML nodes. It holds the anchors seen so far.
@@ -157,6 +163,9 @@ func readScalar(text string, v reflect.Value, key string) (err error) {
 		*p, err = ParseCount(text)
 	case *Money:
 		*p, err = ParseMoney(text)
+	case **Money:
+		*p = new(Money)
+		**p, err = ParseMoney(text)
 	case *time.Duration:
 		*p, err = ParseDuration(text)
 	case *Mode:
