@@ -33,6 +33,7 @@ type config struct {
 	store   journal.Options
 	guard   guard.Options
 	noGuard bool
+	prices  Prices
 }
 
 // Option configures Open.
@@ -43,6 +44,13 @@ type Clock = journal.Clock
 
 // WithClock replaces the machine's clock.
 func WithClock(clock Clock) Option { return func(c *config) { c.store.Clock = clock } }
+
+// Prices turns tokens into money. A Table of the package adapters/prices is one.
+type Prices = engine.Prices
+
+// WithPrices prices the usage that steps Charge with tokens and no cost. If the
+// model has no price, Charge says so, and a run with a limit on money is halted.
+func WithPrices(prices Prices) Option { return func(c *config) { c.prices = prices } }
 
 // WithLogger replaces slog's default logger. Reins logs only warnings.
 func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.store.Logger = logger } }
@@ -97,6 +105,7 @@ func Open(ctx context.Context, target string, options ...Option) (*Journal, erro
 		return nil, err
 	}
 	j.watchGuards()
+	j.engine.Prices = j.config.prices
 	return j, nil
 }
 

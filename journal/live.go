@@ -31,7 +31,7 @@ type liveLogs struct {
 type liveLog struct {
 	writer interface {
 		deliver(*nats.Msg) bool
-		check(context.Context) error
+		CatchUp(context.Context) error
 	}
 	subject      string
 	subscription *nats.Subscription
@@ -197,7 +197,7 @@ func (l *liveLogs) poll() {
 		for _, log := range l.due(time.Now()) {
 			checkers <- struct{}{}
 			l.store.tasks.Go(func() {
-				err := log.writer.check(l.store.ctx)
+				err := log.writer.CatchUp(l.store.ctx)
 				<-checkers
 				l.mu.Lock()
 				defer l.mu.Unlock()

@@ -76,8 +76,8 @@ func (w *Writer[S]) Await(ctx context.Context, ready func(S) bool) error {
 	}
 }
 
-// check is Sync, if the log has anything that the Writer has not.
-func (w *Writer[S]) check(ctx context.Context) error {
+// CatchUp is Sync, if the log has anything that the Writer has not.
+func (w *Writer[S]) CatchUp(ctx context.Context) error {
 	last, err := w.store.LastSeq(ctx, Stream, w.subject)
 	if err != nil || last <= w.Seq() {
 		return err

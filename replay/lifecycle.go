@@ -68,6 +68,7 @@ func (r *Run) claimed(e *schemas.RunClaimed) error {
 		r.released(&schemas.RunReleased{Orphaned: true})
 	}
 	set(d, &r.Worker, e.Worker)
+	set(d, &r.Claimant, e.Worker)
 	set(d, &r.Tree.workers, r.Tree.workers+1)
 	set(d, &r.Epoch, e.Epoch)
 	set(d, &r.WrapUp, e.WrapUp)

@@ -28,6 +28,7 @@ type Run struct {
 	Plan     *Step // the agent's latest word on what remains
 
 	Worker     string // empty while no worker holds the run
+	Claimant   string // the worker of the latest claim, even if it has let go
 	Epoch      int
 	WrapUp     *schemas.Allowance // as the latest claim set it aside
 	Crashes    int                // workers lost since the run last got anywhere

@@ -100,6 +100,7 @@ type RunStarted struct {
 	Policy    *Policy           `json:"policy,omitzero" jsonschema:"The whole tree's policy, with every default filled in."`
 	Limits    Limits            `json:"limits,omitzero" jsonschema:"A child's own, tighter limits."`
 	Submitted bool              `json:"submitted,omitzero" jsonschema:"Any worker that declares the agent and version may run it."`
+	Remote    bool              `json:"remote,omitzero" jsonschema:"A client drives the tree over HTTP, through the gateway or the step API."`
 	Imported  bool              `json:"imported,omitzero" jsonschema:"A record of a run made elsewhere. It is never halted, and is not spend."`
 	ForkOf    string            `json:"fork_of,omitzero" jsonschema:"The run that this one was forked from."`
 	Copied    bool              `json:"copied,omitzero" jsonschema:"A fork took it from the original."`

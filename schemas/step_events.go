@@ -37,6 +37,8 @@ type StepIntent struct {
 	Print   CallPrint     `json:"print,omitzero"`
 	Notices []Notice      `json:"notices,omitempty"`
 	Args    Payload       `json:"args,omitzero" jsonschema:"Stored with the first attempt only."`
+
+	OutputCap int64 `json:"output_cap,omitzero" jsonschema:"The cap on output tokens that the model was sent, where the one asked for did not fit the budget."`
 }
 
 // Payload returns the arguments.

@@ -23,6 +23,12 @@ type proposal struct {
 	gate func(hold schemas.Usage) string
 	// start adds the events that begin it.
 	start func(tx *journal.TreeTx, r *replay.Run, d replay.Decision, args journal.Packed)
+	// onlyCheck leaves a proposal that is allowed unstarted.
+	onlyCheck bool
+
+	fit       func(Room) Fit // takes the place of estimate
+	day       guards.Day     // for fit
+	outputCap int64          // from fit
 }
 
 // admit asks the guards until the position has an answer in the log: started,
@@ -44,10 +50,16 @@ func (p position) admit(ctx context.Context, prop *proposal) (rec *record, err e
 				return nil, p.fail(err)
 			}
 		}
+		if prop.fit != nil {
+			if prop.day, err = p.tenantDay(); err != nil {
+				return nil, err
+			}
+		}
+		var answered bool
 		var d replay.Decision
 		var need *replay.LeaseNeed
 		err = p.commit(func(tx *journal.TreeTx, r *replay.Run) {
-			d, need, rec = replay.Decision{}, nil, nil
+			d, need, rec, answered = replay.Decision{}, nil, nil, false
 			if s := r.Step(p.key); s != nil && s.State != replay.Ready && s.State != replay.Asking {
 				rec = recordOf(s) // a late result has settled it
 				return
@@ -56,11 +68,11 @@ func (p position) admit(ctx context.Context, prop *proposal) (rec *record, err e
 				return
 			}
 			if d, need = p.decide(ctx, tx, r, prop, args); need == nil && (d.Action == guards.Allow || d.Action == guards.Refuse) {
-				rec = recordOf(r.Step(p.key))
+				rec, answered = recordOf(r.Step(p.key)), true
 			}
 		})
 		switch {
-		case err != nil || rec != nil:
+		case err != nil || rec != nil || answered:
 			return rec, err
 		case d.Action == guards.Escalate:
 			return nil, p.park(schemas.RunParked{Reason: schemas.Escalated, Message: d.Message, Evidence: d.Evidence}, nil)
@@ -82,9 +94,16 @@ func (p position) decide(ctx context.Context, tx *journal.TreeTx, r *replay.Run,
 	if prop.Hold = r.Tree.Estimate(prop.Kind, prop.Name, len(prop.args)); prop.estimate != nil {
 		prop.Hold = *prop.estimate
 	}
+	var unfit string
+	if prop.fit != nil {
+		unfit = p.refit(prop, r, tx.Now)
+	}
 	var d replay.Decision
 	if !p.engine.Unguarded {
 		d = r.Admit(prop.Request, p.engine.Store.Fleet(), tx.Now)
+	}
+	if unfit != "" && d.Action < guards.Refuse {
+		d.Verdict = guards.Verdict{Action: guards.Refuse, Guard: schemas.GuardBudget, Message: unfit}
 	}
 	if ctx.Err() != nil && p.ctx.Err() == nil && d.Action < guards.Refuse {
 		// The agent will act on this error, so a replay must see it too.
@@ -113,7 +132,7 @@ func (p position) decide(ctx context.Context, tx *journal.TreeTx, r *replay.Run,
 	case why != "":
 		d.Action = guards.Allow
 		p.ask(tx, r, prop, why, args)
-	case d.Action == guards.Allow:
+	case d.Action == guards.Allow && !prop.onlyCheck:
 		if prop.Kind.IsCall() {
 			if need := r.Tree.NeedsLease(prop.Hold, tx.Now); need != nil {
 				return d, need

@@ -29,7 +29,7 @@ func Child(ctx context.Context, spec Spec, agent Func) (Outcome, error) {
 	defer p.leave()
 	child := &session{engine: p.engine, tree: p.tree, parent: p.session, drain: p.drain, dry: p.dry}
 	child.hooks.Guards = append(spec.Guards, p.hooks.Guards...)
-	id := schemas.Call{Step: p.key, Kind: schemas.KindChild, Name: spec.ID, Digest: schemas.CallDigest(spec.ID+"\x00"+spec.Agent, spec.Input)}
+	id := spec.childCall(p.key)
 	rec, err := p.recall(id, secrets.MaskFields(spec.Input))
 	fresh := rec == nil
 	if err == nil && fresh {
@@ -49,6 +49,10 @@ func Child(ctx context.Context, spec Spec, agent Func) (Outcome, error) {
 		out, err = child.inline(ctx, agent, fresh)
 	}
 	return out, p.afterChild(out, rec.child, err)
+}
+
+func (spec *Spec) childCall(key string) schemas.Call {
+	return schemas.Call{Step: key, Kind: schemas.KindChild, Name: spec.ID, Digest: schemas.CallDigest(spec.ID+"\x00"+spec.Agent, spec.Input)}
 }
 
 func (spec *Spec) validateChild(delegated bool) error {

@@ -20,6 +20,7 @@ import (
 type Engine struct {
 	Store  *journal.Store
 	Worker string // this worker's name in claims
+	Prices Prices // for usage that is reported without a cost; may be nil
 
 	// Unguarded turns the inline guards off, as a bug might. Tests use it to show
 	// that the guard consumer stops a run by itself.

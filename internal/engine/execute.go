@@ -48,6 +48,8 @@ type reading struct {
 	model    string
 	reported bool
 	invalid  error
+	unpriced error
+	report   *Report
 }
 
 func (m *meter) read() reading {
@@ -86,10 +88,11 @@ func Charge(ctx context.Context, model string, used schemas.Usage) error {
 		m.invalid = err
 		return err
 	}
+	err = m.price(r.session.engine, model, &used)
 	if m.usage, m.reported = m.usage.Plus(used), true; model != "" {
 		m.model = schemas.Clip(model, MaxName)
 	}
-	return nil
+	return err
 }
 
 // IdempotencyKey returns the key of the step that owns ctx, or "".
@@ -199,6 +202,7 @@ func (s *step) settle(w *journal.TreeWriter, rec *record, end ending) (after *re
 			s.judge(tx, r, &e, end)
 			e.Result = packed.Add(tx)
 			tx.Add(&e)
+			s.afterResult(tx, r, end, current.Number)
 		}
 		if l := was.Lease(); l != nil && l.Returned {
 			unleased = current.Attempts[e.Attempt].Charged.Minus(was.Charged).Spend().Max(schemas.Spend{})
@@ -233,7 +237,7 @@ func panicVerdict(s *replay.Step, f *schemas.Failure) guards.Verdict {
 // judge decides, on the latest state, whether the agent is given the result.
 func (s *step) judge(tx *journal.TreeTx, r *replay.Run, e *schemas.StepResult, end ending) {
 	fleet, current := s.engine.Store.Fleet(), r.Step(e.Step)
-	if e.Error != nil && current.Role == "" {
+	if told := end.told(); e.Error != nil && current.Role == "" && (told == nil || !told.Final) {
 		overdue, _ := r.Overdue(fleet, tx.Now)
 		stopping := end.cut != nil && (r.Halt != nil || overdue != nil || s.ctx.Err() != nil)
 		e.Again = stopping || e.Error.Kind == schemas.FailurePanic || (e.Unknown && !current.Effect.Repeatable()) ||
@@ -250,6 +254,9 @@ func (s *step) describe(rec *record, end ending) (schemas.StepResult, []byte) {
 	e := schemas.StepResult{On: intent.On, Step: intent.Step, Attempt: intent.Attempt, Model: end.model, LatencyUS: end.latency.Microseconds()}
 	data := end.data
 	e.Error, e.Unknown = end.failure(intent.Timeout)
+	if told := end.told(); told != nil {
+		e.Error, e.Unknown = told.Failure, told.Unknown
+	}
 	e.Usage, e.Estimated = s.charge(intent.Hold, end, e.Unknown)
 	seen := data
 	if f := e.Error; f != nil && (end.err != nil || data == nil) {
@@ -304,7 +311,7 @@ func (s *step) charge(hold schemas.Usage, end ending, unknown bool) (used schema
 	case !end.started:
 		return schemas.Usage{}, false
 	case end.reported && end.invalid == nil && !end.abandoned:
-		return end.usage, false
+		return end.usage, end.unpriced != nil || (end.report != nil && end.report.Estimated)
 	case !model && !unknown && s.call.Estimate == nil && end.invalid == nil:
 		return schemas.Usage{}, false
 	}

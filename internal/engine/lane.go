@@ -16,7 +16,8 @@ import (
 // and its prefix keeps them apart from those of concurrent lanes.
 type lane struct {
 	session *session
-	prefix  string // of its keys; a lane's prefix extends its parent's
+	prefix  string   // of its keys; a lane's prefix extends its parent's
+	locals  sync.Map // see Local
 
 	// Guarded by the session's lock.
 	count int

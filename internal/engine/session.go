@@ -23,6 +23,7 @@ type session struct {
 	drain    <-chan struct{} // closed when no further step should start
 	dry      bool            // replay only: write nothing, run nothing
 	recorded recordedEnding  // for a dry session
+	remote   *Remote         // set if the session is one operation of a client elsewhere
 
 	// Set by begin.
 	id, tenant string
@@ -49,9 +50,14 @@ type session struct {
 
 // begin notes what the session needs of the run, as it stands before the claim.
 func (s *session) begin(r *replay.Run) {
+	s.know(r)
+	s.script = newScript(r)
+}
+
+func (s *session) know(r *replay.Run) {
 	t := r.Tree
 	s.id, s.tenant, s.born, s.policy, s.epoch, s.era = r.ID(), t.Tenant, t.Root.Started, t.Policy, r.Epoch+1, r.Era
-	s.script, s.fetcher = newScript(r), journal.NewFetcher(s.tree)
+	s.fetcher = journal.NewFetcher(s.tree)
 }
 
 func (s *session) claim(tx *journal.TreeTx, r *replay.Run) {
@@ -61,6 +67,9 @@ func (s *session) claim(tx *journal.TreeTx, r *replay.Run) {
 
 // addClaim adds the claims that this session and its parents have put off.
 func (s *session) addClaim(tx *journal.TreeTx) {
+	if s.remote != nil {
+		return
+	}
 	if s.parent != nil {
 		s.parent.addClaim(tx)
 	}
@@ -112,7 +121,11 @@ func (s *session) commit(decide func(*journal.TreeTx, *replay.Run)) error {
 	s.grants = nil
 	s.mu.Unlock()
 	err := s.engine.Store.CommitTree(s.tree, func(tx *journal.TreeTx) error {
-		if s.fenced(tx.State) {
+		if s.remote != nil {
+			if err := s.remote.claim(tx); err != nil {
+				return err
+			}
+		} else if s.fenced(tx.State) {
 			return ErrTakenOver
 		}
 		s.addClaim(tx)

@@ -26,6 +26,9 @@ type Call struct {
 	Timeout  time.Duration
 	Poll     bool
 	Identity []string
+	// Fit takes the place of Estimate, for a call that can make itself smaller. It
+	// runs under the tree's lock, and its last answer is the one admitted.
+	Fit func(Room) Fit
 
 	Run Func
 	// ReadBack finds out whether a call with an unknown outcome took effect. It
@@ -64,6 +67,16 @@ type step struct {
 	proposal *proposal // made when first needed, which a replay never does
 }
 
+func newStep(p position, call *Call) *step {
+	id := schemas.Call{Step: p.key, Kind: call.Kind, Name: call.Name, Digest: schemas.CallDigest(call.Name, call.Args)}
+	return &step{position: p, call: call, id: id, args: secrets.MaskFields(call.Args)}
+}
+
+// open reports whether the guards are to be asked for an attempt at the step.
+func (s *step) open(rec *record) bool {
+	return rec == nil || rec.State == replay.Ready || (rec.State == replay.Asking && rec.Ask.Request.Digest != s.id.Digest)
+}
+
 // Step makes a call, or answers it from the log.
 func Step(ctx context.Context, call *Call) error {
 	if err := call.validate(); err != nil {
@@ -74,13 +87,12 @@ func Step(ctx context.Context, call *Call) error {
 		return err
 	}
 	defer p.leave()
-	s := &step{position: p, call: call, args: secrets.MaskFields(call.Args)}
-	s.id = schemas.Call{Step: p.key, Kind: call.Kind, Name: call.Name, Digest: schemas.CallDigest(call.Name, call.Args)}
+	s := newStep(p, call)
 	rec, err := p.recall(s.id, s.args)
 	var live []byte
 	for err == nil {
 		switch {
-		case rec == nil || rec.State == replay.Ready || (rec.State == replay.Asking && rec.Ask.Request.Digest != s.id.Digest):
+		case s.open(rec):
 			rec, live, err = s.attempt(ctx, rec)
 		case rec.State == replay.Asking:
 			return s.waitFor(rec, schemas.NeedsApproval, guards.ApprovalMessage(call.Name, rec.Ask.Request.Why))
@@ -116,9 +128,20 @@ const firstBackoff, longestBackoff = 250 * time.Millisecond, 30 * time.Second
 
 // attempt takes the step one attempt further, and returns its state after that.
 func (s *step) attempt(ctx context.Context, before *record) (rec *record, live []byte, err error) {
+	if rec, err = s.admitAttempt(ctx, before); err != nil || rec.State != replay.InFlight {
+		return rec, nil, err
+	}
+	if rec, live, err = s.execute(ctx, s.ctx, rec); err == nil {
+		err = s.enforceAfter(rec)
+	}
+	return rec, live, err
+}
+
+// admitAttempt backs off, if an attempt has failed before, and asks the guards.
+func (s *step) admitAttempt(ctx context.Context, before *record) (_ *record, err error) {
 	if s.proposal == nil {
 		if s.proposal, err = s.propose(ctx); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
 	switch {
@@ -131,16 +154,10 @@ func (s *step) attempt(ctx context.Context, before *record) (rec *record, live [
 	default:
 		pause := min(firstBackoff<<min(before.Tries-1, 10), longestBackoff)
 		if err := s.sleepUntil(ctx, s.engine.Store.Now().Add(pause-rand.N(pause/2))); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
-	if rec, err = s.admit(ctx, s.proposal); err != nil || rec.State != replay.InFlight {
-		return rec, nil, err
-	}
-	if rec, live, err = s.execute(ctx, s.ctx, rec); err == nil {
-		err = s.enforceAfter(rec)
-	}
-	return rec, live, err
+	return s.admit(ctx, s.proposal)
 }
 
 // enforceAfter records the halt that a result has made due. The step's own
@@ -155,7 +172,7 @@ func (s *step) enforceAfter(rec *record) error {
 
 func (s *step) propose(ctx context.Context) (*proposal, error) {
 	call := s.call
-	prop := &proposal{Request: replay.Request{Call: s.id, Effect: schemas.Read}, args: s.args, estimate: call.Estimate}
+	prop := &proposal{Request: replay.Request{Call: s.id, Effect: schemas.Read}, args: s.args, estimate: call.Estimate, fit: call.Fit}
 	if call.Kind == schemas.KindTool {
 		prop.Effect, prop.Poll, prop.Print = call.Effect, call.Poll, loops.PrintCall(call.Name, call.Args, call.Identity)
 		prop.Under(s.policy.Tool(call.Name), call.Args)
@@ -173,7 +190,7 @@ func (s *step) propose(ctx context.Context) (*proposal, error) {
 	}
 	prop.start = func(tx *journal.TreeTx, r *replay.Run, d replay.Decision, args journal.Packed) {
 		intent := &schemas.StepIntent{
-			On: r.On(), Call: s.id, Effect: prop.Effect, Poll: prop.Poll, Hold: prop.Hold, Print: prop.Print,
+			On: r.On(), Call: s.id, Effect: prop.Effect, Poll: prop.Poll, Hold: prop.Hold, OutputCap: prop.outputCap, Print: prop.Print,
 			Timeout: r.Timeout(s.id, call.Timeout, s.engine.Store.Fleet(), tx.Now),
 		}
 		if s.engine.Unguarded {

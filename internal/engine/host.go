@@ -1,0 +1,296 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/reins/reins/journal"
+	"github.com/reins/reins/replay"
+	"github.com/reins/reins/schemas"
+)
+
+// Host serves runs whose code is elsewhere, and comes to it request by request.
+//
+// Such a run is claimed in the name of its client, not of a process, and every
+// Host that has lately heard from the client answers for that name. So any
+// replica serves any request, and compare-and-set orders what they write. A run
+// that falls idle is handed back, which is no crash, and its next request claims
+// it again.
+type Host struct {
+	engine *Engine
+	stop   context.CancelFunc
+	tasks  sync.WaitGroup
+
+	mu     sync.Mutex
+	guests map[guestKey]*guest
+}
+
+type guestKey struct {
+	journal.TreeKey
+	worker string
+}
+
+// guest is one client's use of one tree.
+type guest struct {
+	guestKey
+	tree  *journal.TreeWriter
+	pings *nats.Subscription
+	args  sync.Map // of tool calls in flight, by RunKey's path and step: it saves a read
+	local sync.Map // what Remote.Local keeps
+
+	// Guarded by the Host's lock.
+	users   int
+	heard   time.Time
+	tending bool
+}
+
+const (
+	// IdleAfter is how long a run with no step in flight stays claimed.
+	IdleAfter = 30 * time.Second
+	tendEvery = 250 * time.Millisecond
+)
+
+// NewHost returns a Host. Close it before the engine.
+func (e *Engine) NewHost() *Host {
+	ctx, stop := context.WithCancel(e.ctx)
+	h := &Host{engine: e, stop: stop, guests: map[guestKey]*guest{}}
+	h.tasks.Go(func() {
+		for journal.Pause(ctx, tendEvery) == nil {
+			h.tendAll()
+		}
+	})
+	return h
+}
+
+// Store returns the journal that the Host writes.
+func (h *Host) Store() *journal.Store { return h.engine.Store }
+
+// ErrNotRemote means that an id belongs to a run that a Go program or a worker runs.
+var ErrNotRemote = errors.New("the id belongs to a run that is not driven over HTTP")
+
+// SpecError is a fault in a description of a run or a step.
+type SpecError struct{ error }
+
+// Create stores a root run for a client elsewhere. If the id is that of such a
+// run already, the run keeps what it was started with.
+func (h *Host) Create(ctx context.Context, spec Spec) (key journal.RunKey, created bool, err error) {
+	defer func() { err = inRun(spec.ID, err) }()
+	tree, start, err := h.engine.root(&spec, false)
+	if err != nil {
+		return key, false, SpecError{err}
+	}
+	w, err := h.Store().Tree(tree)
+	if err != nil {
+		return key, false, err
+	}
+	defer w.Release()
+	start.Remote = true
+	if created, err = h.engine.create(ctx, w, start, spec.Input, nil); err == nil {
+		err = checkRemote(w, "")
+	}
+	return journal.RunKey{TreeKey: tree}, created, err
+}
+
+func checkRemote(w *journal.TreeWriter, path string) (err error) {
+	viewErr := w.View(func(t *replay.Tree) {
+		switch {
+		case t.Removed != nil:
+			err = ErrRemoved
+		case t.Run(path) == nil:
+			err = journal.ErrNoRun
+		case !t.Root.Start.Remote:
+			err = ErrNotRemote
+		}
+	})
+	return errors.Join(viewErr, err)
+}
+
+// Open returns a run for one request. Close the Remote when that is over.
+//
+// session names a client that replays, and has the run to itself from its Start.
+// With an empty session the run is shared by whoever has its key, and never replayed.
+func (h *Host) Open(ctx context.Context, key journal.RunKey, session string) (*Remote, error) {
+	worker := "gateway-" + schemas.Digest([]byte(key.Suffix()))[:16]
+	if session != "" {
+		worker = "http-" + schemas.Digest([]byte(key.Suffix()), []byte(session))[:16]
+	}
+	g, err := h.admit(guestKey{key.TreeKey, worker})
+	if err != nil {
+		return nil, err
+	}
+	r := &Remote{host: h, guest: g, key: key, exclusive: session != ""}
+	// Another replica may have served the client's last request a moment ago.
+	if err = g.tree.CatchUp(ctx); err == nil {
+		err = checkRemote(g.tree, key.Path)
+	}
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (h *Host) admit(key guestKey) (g *guest, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.guests == nil {
+		return nil, journal.ErrClosed
+	}
+	if g = h.guests[key]; g == nil {
+		g = &guest{guestKey: key}
+		if g.tree, err = h.Store().Tree(key.TreeKey); err != nil {
+			return nil, err
+		}
+		if g.pings, err = h.Store().AnswerPings(key.worker, func(journal.RunKey) bool { return true }); err != nil {
+			g.tree.Release()
+			return nil, err
+		}
+		h.guests[key] = g
+	}
+	g.users++
+	return g, nil
+}
+
+func (h *Host) tendAll() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, g := range h.guests {
+		if !g.tending {
+			g.tending = true
+			quiet := g.users == 0 && h.Store().Now().Sub(g.heard) > IdleAfter
+			h.tasks.Go(func() { h.tend(g, quiet) })
+		}
+	}
+}
+
+// tend stores what time has made due for a guest, and forgets one that has gone.
+func (h *Host) tend(g *guest, quiet bool) {
+	store := h.Store()
+	var due, holds bool
+	look := func(t *replay.Tree) {
+		now := store.Now()
+		due = len(g.due(t, now, quiet)) > 0 || len(t.Halts(store.Fleet(), now)) > 0 || len(t.Chores(now)) > 0
+		holds = slices.ContainsFunc(t.Runs, func(r *replay.Run) bool { return r.Worker == g.worker })
+		quiet = quiet || t.Root == nil || t.Root.Finish != nil
+	}
+	err := g.tree.View(look)
+	if due {
+		err = errors.Join(h.store(g, func(t *replay.Tree, now time.Time) []schemas.Event { return g.due(t, now, quiet) }), store.Tidy(g.tree, ""))
+	}
+	if err != nil && !errors.Is(err, journal.ErrClosed) {
+		store.Logger.Warn("A run that is driven over HTTP could not be tended.", "tree", g.Tree, "error", err)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	// A request that came and went meanwhile may have claimed the run again.
+	if g.tending = false; g.users == 0 && (err != nil || (quiet && !holds && g.tree.View(look) == nil && !holds)) {
+		delete(h.guests, g.guestKey)
+		g.leave()
+	}
+}
+
+func (g *guest) leave() {
+	_ = g.pings.Unsubscribe() // fails only once the connection is closed
+	g.tree.Release()
+}
+
+func (h *Host) store(g *guest, events func(*replay.Tree, time.Time) []schemas.Event) error {
+	return h.Store().CommitTree(g.tree, func(tx *journal.TreeTx) error {
+		for _, e := range events(tx.State, tx.Now) {
+			if !tx.Full() {
+				tx.Add(e)
+			}
+		}
+		journal.AddChores(tx)
+		return nil
+	})
+}
+
+func (g *guest) shared() bool { return g.worker[0] == 'g' }
+
+// due returns what should be stored about the guest's runs. quiet says that this Host has not heard from it of late.
+func (g *guest) due(t *replay.Tree, now time.Time, quiet bool) (events []schemas.Event) {
+	idle := quiet && now.Sub(t.At) > IdleAfter
+	for _, r := range slices.Backward(t.Runs) {
+		if r.Worker != g.worker {
+			continue
+		}
+		var lost []schemas.Event
+		var busy bool
+		for s := range r.StepsInFlight() {
+			a := s.Last()
+			// A shared run's tool is the client's affair: its result may come whenever the client is ready.
+			if over := now.After(a.Deadline().Add(Margin)); !over || s.Role != "" {
+				busy = true
+			} else if !g.shared() || s.Kind == schemas.KindModel {
+				lost = append(lost, lostResult(s))
+			}
+		}
+		switch {
+		case lost != nil:
+			events = append(events, lost...)
+		case r.Halt != nil && g.shared() && !modelInFlight(r):
+			events = append(events, &schemas.RunFinished{On: r.On(), Reason: r.Halt.Reason, Message: r.Halt.Message})
+		case !idle || busy:
+		case r.Start.Agent == SubAgent && r.Parent != nil:
+			events = append(events, &schemas.RunFinished{On: r.On(), Reason: schemas.Completed, Message: "The sub-agent made no further call."})
+		default:
+			events = append(events, &schemas.RunReleased{On: r.On()})
+		}
+	}
+	return events
+}
+
+// SubAgent is the agent's name of a child that no client will end.
+const SubAgent = "sub-agent"
+
+func modelInFlight(r *replay.Run) bool {
+	for s := range r.StepsInFlight() {
+		if s.Kind == schemas.KindModel {
+			return true
+		}
+	}
+	return false
+}
+
+// lostResult ends an attempt whose client or replica has gone. Its real result may still follow.
+func lostResult(s *replay.Step) *schemas.StepResult {
+	intent := s.Last().Intent
+	return &schemas.StepResult{
+		On: intent.On, Step: s.Step, Attempt: intent.Attempt, Unknown: true, Again: true, Usage: intent.Hold, Estimated: true,
+		Error: &schemas.Failure{Kind: schemas.FailureTimeout, Message: fmt.Sprintf("no result within %s", schemas.FormatDuration(intent.Timeout.Round(time.Millisecond)))},
+	}
+}
+
+// Close hands back the runs that no other replica seems to be at work on. The
+// requests in progress should have ended.
+func (h *Host) Close() {
+	h.stop()
+	h.tasks.Wait()
+	h.mu.Lock()
+	guests := slices.Collect(maps.Values(h.guests))
+	h.guests = nil
+	h.mu.Unlock()
+	var all sync.WaitGroup
+	for _, g := range guests {
+		all.Go(func() {
+			defer g.leave()
+			_ = h.store(g, func(t *replay.Tree, _ time.Time) (events []schemas.Event) { // failing that, the guard consumer does it
+				for _, r := range t.Runs {
+					if r.Worker == g.worker && !modelInFlight(r) {
+						events = append(events, &schemas.RunReleased{On: r.On()})
+					}
+				}
+				return events
+			})
+		})
+	}
+	all.Wait()
+}

@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/reins/reins/guards"
+	"github.com/reins/reins/journal"
+	"github.com/reins/reins/replay"
+	"github.com/reins/reins/schemas"
+)
+
+// This file is for calls that know more of themselves than a user's function does.
+
+// Prices turns tokens into money. Its error says how to add a price that is missing.
+type Prices interface {
+	Cost(model string, tokens schemas.Tokens, at time.Time) (schemas.Money, error)
+}
+
+// Room is what a call is fitted to.
+type Room struct {
+	guards.Room
+	// MoneyLimit says whether the run has one. The tenant's ceiling alone is none.
+	MoneyLimit bool
+	// Largest is the most that a call of this name has used in the tree.
+	Largest schemas.Usage
+	// Exceeded says whether a step of the tree has had more input than it held.
+	Exceeded bool
+}
+
+// Fit is a call's answer to the room that it has.
+type Fit struct {
+	Hold      schemas.Usage
+	OutputCap int64  // if the call has lowered its cap on output to fit
+	Refusal   string // if the call cannot be kept within a budget at all
+}
+
+// refit sizes a proposal to what is left, and returns why it must be refused, or "".
+func (p position) refit(prop *proposal, r *replay.Run, now time.Time) (refusal string) {
+	room := Room{
+		Room: r.Room(p.engine.Store.Fleet(), now), Largest: r.Tree.Estimate(prop.Kind, prop.Name, 0),
+		Exceeded: r.Tree.Root.Excess.Tokens.Input() > 0,
+	}
+	room.MoneyLimit = room.Cost != schemas.Unlimited
+	left := prop.day.Ceiling.Minus(prop.day.Spent)
+	if l := r.Tree.Lease; l != nil {
+		left = left.Minus(l.Spent)
+	}
+	room.Cost, room.Tokens = min(room.Cost, left.Cost), min(room.Tokens, int64(left.Tokens))
+	fit := prop.fit(room)
+	prop.Hold, prop.outputCap = fit.Hold, fit.OutputCap
+	return fit.Refusal
+}
+
+// tenantDay returns the tenant's day as this process knows it, without the tree's own lease.
+func (s *session) tenantDay() (day guards.Day, err error) {
+	var lease string
+	store := s.engine.Store
+	ledger, err := store.Ledger(store.Context(), s.key.Tenant)
+	if err == nil {
+		err = s.view(func(r *replay.Run) {
+			if r.Tree.Lease != nil {
+				lease = r.Tree.Lease.ID
+			}
+		})
+	}
+	if err == nil {
+		err = ledger.View(func(l *replay.Ledger) { day = l.Day(store.Now(), lease) })
+	}
+	return day, s.fail(err)
+}
+
+// Report is a call's own account of how it ended.
+type Report struct {
+	Model string
+	// Usage is nil if none was reported: the call is then charged as any step is.
+	Usage     *schemas.Usage
+	Estimated bool
+	Failure   *schemas.Failure
+	// Unknown says that the call may have had its effect unseen, or that its cost will be known later.
+	Unknown bool
+	// Final says that the caller has been given this outcome, so the step is over whatever it is.
+	Final bool
+	// Listens says that the run now waits for its user.
+	Listens bool
+}
+
+func (m *reading) take(report Report) {
+	m.report, m.model = &report, schemas.Clip(report.Model, MaxName)
+	if report.Usage != nil {
+		m.usage, m.reported, m.invalid = *report.Usage, true, report.Usage.Validate()
+	}
+	if m.invalid != nil {
+		m.usage = schemas.Usage{}
+	}
+}
+
+// Tell gives the report of the step that owns ctx. If the step's function then
+// returns an error, only the report's usage counts.
+func Tell(ctx context.Context, report Report) {
+	if r, ok := ctx.Value(runningKey{}).(running); ok {
+		r.meter.mu.Lock()
+		defer r.meter.mu.Unlock()
+		r.meter.take(report)
+	}
+}
+
+// told returns the call's report, if that says how it ended.
+func (end ending) told() *Report {
+	if end.err != nil || end.abandoned || end.invalid != nil {
+		return nil
+	}
+	return end.report
+}
+
+// price gives a cost to usage that has only tokens, if prices are in use. For an
+// unknown model the usage stands as an estimate, and the error is kept for afterResult.
+func (m *reading) price(e *Engine, model string, used *schemas.Usage) error {
+	if e.Prices == nil || used.Cost != 0 || used.Tokens.Total() == 0 || used.Validate() != nil {
+		return nil
+	}
+	var err error
+	if model == "" {
+		err = errors.New("tokens were reported with neither a cost nor a model's name, so a limit on money cannot be kept")
+	} else {
+		used.Cost, err = e.Prices.Cost(model, used.Tokens, e.Store.Now())
+	}
+	if err != nil {
+		m.unpriced = err
+	}
+	return err
+}
+
+// afterResult adds what a result brings with it.
+func (s *step) afterResult(tx *journal.TreeTx, r *replay.Run, end ending, number int) {
+	switch {
+	case r.Halt != nil || r.Finish != nil:
+	case end.unpriced != nil && r.Room(s.engine.Store.Fleet(), tx.Now).Cost != schemas.Unlimited:
+		tx.Add(r.HaltEvent(guards.Verdict{
+			Guard: schemas.GuardBudget, Reason: schemas.BudgetCost, Evidence: evidence(number), Message: schemas.Clip(end.unpriced.Error(), maxMessage),
+		}))
+	case end.told() != nil && end.report.Listens:
+		tx.Add(&schemas.WaitBegan{On: r.On()})
+	}
+}
+
+// Local returns the value of type T that is kept with the lane of ctx, until its session ends.
+func Local[T any](ctx context.Context) (*T, error) {
+	l, err := laneOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	value, _ := l.locals.LoadOrStore((*T)(nil), new(T))
+	return value.(*T), nil
+}
