@@ -154,3 +154,11 @@ func Local[T any](ctx context.Context) (*T, error) {
 	value, _ := l.locals.LoadOrStore((*T)(nil), new(T))
 	return value.(*T), nil
 }
+
+// Now returns the time on the clock of the run that owns ctx.
+func Now(ctx context.Context) time.Time {
+	if l, err := laneOf(ctx); err == nil {
+		return l.session.engine.Store.Now()
+	}
+	return time.Now()
+}

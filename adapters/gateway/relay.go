@@ -1,0 +1,255 @@
+package gateway
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/reins/reins/adapters/prices"
+	"github.com/reins/reins/adapters/providers"
+	"github.com/reins/reins/internal/engine"
+	"github.com/reins/reins/schemas"
+)
+
+// relay carries one request of a client to the provider, and the answer back.
+type relay struct {
+	table     *prices.Table
+	transport http.RoundTripper
+	upstream  *http.Request // but for its body
+	out       *outlet
+
+	req    *providers.Request // the client's own
+	splice *providers.Splice
+}
+
+// route returns what the request is. It refuses one whose cost cannot be known.
+func (x *relay) route(client *http.Request) (providers.Route, error) {
+	probe := *client
+	probe.URL = x.upstream.URL
+	route := providers.Classify(&probe)
+	if x.out.api = route.API; route.Billing != providers.Unmetered {
+		return route, nil
+	}
+	p := stop(codeUnmetered, fmt.Sprintf("%s %s may be billed, and its cost cannot be metered, so it is refused. "+
+		"Chat Completions, Responses, Embeddings, Messages and generateContent can be, over HTTP or server-sent events.",
+		client.Method, schemas.Clip(probe.URL.Path, 200)))
+	if client.Header.Get("Upgrade") != "" {
+		p.Status = http.StatusUpgradeRequired // on which Codex falls back to HTTP
+	}
+	return route, p
+}
+
+// parse reads the body of a metered request.
+func (x *relay) parse(route providers.Route) error {
+	body, err := readRequest(x.upstream)
+	if err == nil {
+		x.req, err = providers.ParseRequest(route, body)
+	}
+	if err != nil {
+		return stop(codeInvalid, "The request cannot be metered: "+err.Error()+".")
+	}
+	x.splice = providers.NewSplice(x.req)
+	return nil
+}
+
+// modelCall returns the step for a request, and the meter that fits it to the budget.
+func (x *relay) modelCall(req *providers.Request, now time.Time) (*engine.Call, *meter) {
+	m := newMeter(x.table, x.address(), now, req)
+	return &engine.Call{Kind: schemas.KindModel, Name: stepName(req.Model), Args: providers.OneLine(req.Body()), Fit: m.fit}, m
+}
+
+func (x *relay) address() string {
+	u := x.upstream.URL
+	return u.Scheme + "://" + u.Host + u.Path
+}
+
+func stepName(name string) string { return cmp.Or(schemas.Clip(name, engine.MaxName-16), "(no name)") }
+
+// send makes a request of the provider. A redirect is an error: following it
+// would take the key elsewhere, and passing it on would take the client past the meter.
+func (x *relay) send(req *http.Request) (*http.Response, error) {
+	resp, err := x.transport.RoundTrip(req)
+	if err == nil && resp.StatusCode/100 == 3 && resp.StatusCode != http.StatusNotModified {
+		resp.Body.Close()
+		return nil, redirected(resp.StatusCode)
+	}
+	return resp, err
+}
+
+type redirected int
+
+func (e redirected) Error() string {
+	return fmt.Sprintf("the upstream answered with a redirect (%d), which is not followed: correct its base URL", int(e))
+}
+
+// forward passes on a request that costs nothing.
+func (x *relay) forward() error {
+	resp, err := x.send(x.upstream)
+	if err != nil {
+		return upstreamProblem(err.Error())
+	}
+	defer resp.Body.Close()
+	for name, values := range endToEnd(resp.Header) {
+		x.out.w.Header()[name] = values
+	}
+	x.out.w.WriteHeader(resp.StatusCode)
+	if _, err := io.Copy(x.out.w, resp.Body); err != nil {
+		x.out.cut()
+	}
+	return nil
+}
+
+// ask calls the model. The client is given what it cannot act on, as that comes.
+func (x *relay) ask(ctx context.Context, req *providers.Request) *answer {
+	var connected atomic.Bool
+	began, body := time.Now(), req.Body()
+	out := x.upstream.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { connected.Store(false) }, GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}))
+	connected.Store(true) // for a transport that does not say
+	out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	a := &answer{reply: &providers.Reply{}}
+	resp, err := x.send(out) //nolint:bodyclose // read closes it
+	if a.err = err; err == nil {
+		a = x.read(resp, req.API, req.Stream)
+	}
+	a.sent, a.took = connected.Load() && !errors.As(err, new(redirected)), time.Since(began)
+	if a.err != nil && ctx.Err() != nil {
+		a.err = interrupted{context.Cause(ctx)}
+	}
+	return a
+}
+
+// read takes in a response, live or recorded.
+func (x *relay) read(resp *http.Response, api providers.API, wantsStream bool) *answer {
+	defer resp.Body.Close()
+	kind := resp.Header.Get("Content-Type")
+	a := &answer{status: resp.StatusCode, header: endToEnd(resp.Header), reply: &providers.Reply{}, sent: true}
+	if a.status/100 == 2 {
+		a.status = http.StatusOK
+	}
+	a.stream = a.status == http.StatusOK && x.splice != nil && (strings.Contains(kind, "event-stream") || (wantsStream && !strings.Contains(kind, "json")))
+	if x.out.expect(a.status, a.header, a.stream); a.stream {
+		x.pump(a, providers.NewStream(api, io.LimitReader(resp.Body, maxAnswer)))
+		return a
+	}
+	if a.body, a.err = readAll(resp.Body, resp.ContentLength, maxAnswer); a.err == nil {
+		var unreadable error
+		if a.reply, unreadable = providers.ParseReply(api, a.body); a.status == http.StatusOK {
+			a.err = unreadable
+		}
+	}
+	return a
+}
+
+// pump passes on a stream up to its first tool call or its end, and holds the rest.
+func (x *relay) pump(a *answer, stream *providers.Stream) {
+	for {
+		event, decisive, err := stream.Next()
+		if err != nil {
+			if a.reply = stream.Reply(); !errors.Is(err, io.EOF) {
+				a.err = err
+			}
+			return
+		}
+		a.body = append(a.body, event.Raw...)
+		if decisive || a.held != nil {
+			if a.held == nil {
+				x.out.write(nil, true)
+			}
+			a.held = append(a.held, event)
+		} else {
+			x.out.write(x.splice.Event(event), !stream.Buffered())
+		}
+	}
+}
+
+// replay is ask for an answer that is recorded.
+func (x *relay) replay(data []byte) (*answer, error) {
+	resp, err := recorded(data) //nolint:bodyclose // read closes it
+	if err != nil {
+		return nil, err
+	}
+	return x.read(resp, x.req.API, x.req.Stream), nil
+}
+
+// account returns an answer as it is stored, and what it cost.
+func (x *relay) account(a *answer, m *meter) ([]byte, engine.Report, error) {
+	keys, report := credentials(x.upstream), m.settle(a)
+	if f := report.Failure; f != nil {
+		f.Message = string(withoutKeys([]byte(f.Message), keys))
+	}
+	data, err := a.record()
+	if report.Failure != nil {
+		data = withoutKeys(data, keys)
+	}
+	return data, report, err
+}
+
+// deliver gives the client the rest of an answer, less the calls whose refusal is not "".
+func (x *relay) deliver(a *answer, refusals []string) error {
+	if a.calls() == nil { // none was checked, so none may pass
+		refusals = slices.Repeat([]string{"incomplete"}, len(a.reply.Calls))
+	}
+	switch {
+	case errors.As(a.err, new(*engine.StopError)):
+		return a.err
+	case a.stream && (a.err != nil || a.reply.Cut) && x.out.streaming():
+		x.out.cut()
+	case a.err != nil || a.reply.Cut || (!a.stream && x.out.streaming()):
+		if f := a.failure(); f != nil {
+			return upstreamProblem(string(withoutKeys([]byte(f.Message), credentials(x.upstream))))
+		}
+		return upstreamProblem("it is not a stream")
+	case a.stream:
+		x.splice.Drop(a.reply, refusals)
+		for _, event := range a.held {
+			x.out.write(x.splice.Event(event), false)
+		}
+	default:
+		x.out.whole(a.status, a.header, a.reply.Without(a.body, refusals))
+	}
+	return nil
+}
+
+// source is where a turn gets its answers, and the word on their tool calls.
+type source interface {
+	// answer returns the model's answer in a round, counted from zero.
+	answer(ctx context.Context, round int) (*answer, error)
+	// gate returns, for each tool call, "" if the client may run it, or else the model's error result.
+	gate(ctx context.Context, round int, a *answer) (refusals []string, err error)
+	// refused keeps an exchange that the client will not see.
+	refused(ctx context.Context, round int, exchange providers.Amendment) error
+}
+
+// turn answers the client. If every call that the model makes is refused, the
+// model is told so and asked again, since a client takes no call for success.
+// Each round is a step, so the budget and the loop guards end a stubborn one.
+func (x *relay) turn(ctx context.Context, from source) error {
+	for round := 0; ; round++ {
+		a, err := from.answer(ctx, round)
+		if err != nil {
+			return err
+		}
+		refusals, err := from.gate(ctx, round, a)
+		switch {
+		case err != nil:
+			return err
+		case len(refusals) == 0 || slices.Contains(refusals, ""):
+			return x.deliver(a, refusals)
+		case x.req.Final:
+			return stop(codeRefused, strings.Join(refusals, " "))
+		}
+		if err := from.refused(ctx, round, x.req.Exchange(a.reply, refusals, x.splice.NextReply())); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/reins/reins/adapters/providers"
+	"github.com/reins/reins/internal/engine"
+	"github.com/reins/reins/replay"
+	"github.com/reins/reins/schemas"
+)
+
+// liveTurn is the source of a turn that a provider answers and the journal guards.
+type liveTurn struct {
+	*relay
+	gateway  *Gateway
+	run      *engine.Remote
+	subAgent bool
+
+	key        string // of the turn
+	joined     bool   // an earlier request began it
+	amendments []providers.Amendment
+	kept       []string // their keys
+}
+
+func (t *liveTurn) answer(ctx context.Context, round int) (*answer, error) {
+	key := roundKey(t.key, round)
+	if t.joined {
+		if data, err := t.output(ctx, key); err != nil {
+			return nil, err
+		} else if data != nil {
+			return t.replay(data)
+		}
+	}
+	store := t.gateway.Host.Store()
+	call, m := t.modelCall(t.req.Amend(t.amendments), store.Now())
+	st, err := t.run.Begin(ctx, key, call)
+	switch {
+	case err != nil:
+		return nil, err
+	case st.State == replay.Refused:
+		return nil, &engine.Refusal{Guard: st.Guard, Message: st.Message}
+	case !st.Started:
+		return nil, errDelivered
+	}
+	callCtx, cancel := store.Clock.WithTimeout(ctx, st.Deadline.Sub(store.Now()))
+	defer cancel()
+	a := t.ask(callCtx, m.request())
+	return a, t.finish(ctx, key, a, m)
+}
+
+// finish stores an answer, before the client has anything that it could act on.
+func (t *liveTurn) finish(ctx context.Context, key string, a *answer, m *meter) error {
+	data, report, err := t.account(a, m)
+	if err != nil {
+		return err
+	}
+	final := report.Failure == nil && len(a.reply.Calls) == 0 && !a.reply.Pending && !m.req.FixedOutput
+	report.Listens = final && !t.subAgent && !t.gateway.Unattended
+	if _, err = t.run.Finish(ctx, key, 0, data, report, false); err != nil {
+		return err
+	}
+	switch {
+	case a.err != nil && errors.As(context.Cause(ctx), new(*engine.StopError)): // a time-out may be the run's own
+		a.err = context.Cause(ctx)
+	case a.reply.Pending && !a.stream:
+		_, err = t.run.Record(ctx, backgroundKey(a.reply.ID), schemas.KindValue, "background", quoted(key))
+	case final && t.subAgent && m.req.HasTools:
+		err = t.endSubAgent(ctx, a.reply.Text)
+	}
+	return err
+}
+
+func quoted(text string) []byte {
+	data, _ := schemas.Marshal(text) // a string always encodes
+	return data
+}
+
+// output returns what a step gave, or nil.
+func (t *liveTurn) output(ctx context.Context, key string) ([]byte, error) {
+	var output schemas.Payload
+	err := t.run.View(func(r *replay.Run) {
+		if s := r.Step(key); s != nil && s.Output() != nil {
+			output = *s.Output()
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t.run.Fetch(ctx, output)
+}
+
+var errDelivered = stop("superseded", "A later request with the same content has taken over this one's tool call, which is handed out only once.")
+
+func (t *liveTurn) gate(ctx context.Context, round int, a *answer) ([]string, error) {
+	return t.admit(ctx, roundKey(t.key, round), a.calls())
+}
+
+// admit starts a step for each call that is allowed. It first waits until none
+// needs a person, so that no call is in flight while the client cannot have it.
+func (t *liveTurn) admit(ctx context.Context, modelKey string, calls []providers.ToolCall) (refusals []string, err error) {
+	refusals = make([]string, len(calls))
+	var started []string
+	defer func() {
+		for _, key := range started {
+			if err != nil {
+				unsent := &schemas.Failure{Kind: schemas.FailureInterrupted, Message: "the call was never handed to the client"}
+				_, _ = t.run.Finish(ctx, key, 0, nil, engine.Report{Failure: unsent, Final: true}, false) // failing that, it is left in doubt
+			}
+		}
+	}()
+	for checked := len(calls) == 1; len(calls) > 0; {
+		ask := t.run.Check
+		if checked {
+			ask = t.run.Begin
+		}
+		var waiting []string
+		for i, call := range calls {
+			key := toolKey(modelKey, i, call.ID)
+			st, err := ask(ctx, key, &engine.Call{Kind: schemas.KindTool, Name: stepName(call.Name), Args: call.Args})
+			switch {
+			case err != nil:
+				return nil, err
+			case st.Started:
+				started = append(started, key)
+			case st.State == replay.Refused:
+				refusals[i] = st.Message
+			case st.State == replay.Asking:
+				waiting = append(waiting, key)
+			case st.State != replay.Ready:
+				return nil, errDelivered
+			}
+		}
+		switch {
+		case waiting != nil:
+			if err := t.awaitPerson(ctx, modelKey, waiting); err != nil {
+				return nil, err
+			}
+		case checked:
+			return refusals, nil
+		default:
+			checked = true
+		}
+	}
+	return nil, nil
+}
+
+// waiters has, by the key of a model's step, the request in this process that waits to deliver its calls.
+type waiters struct{ sync.Map }
+
+// awaitPerson takes the place of any request that waits for the same calls. The
+// client has given that one up, even if its connection has not shown it yet.
+func (t *liveTurn) awaitPerson(ctx context.Context, modelKey string, keys []string) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	all := engine.Kept[waiters](t.run)
+	if earlier, ok := all.Swap(modelKey, &cancel); ok {
+		(*earlier.(*context.CancelCauseFunc))(errDelivered)
+	}
+	defer all.CompareAndDelete(modelKey, &cancel)
+	return t.run.AwaitPerson(ctx, keys...)
+}
+
+func (t *liveTurn) refused(ctx context.Context, round int, exchange providers.Amendment) error {
+	return t.amend(ctx, "refusal:"+roundKey(t.key, round), exchange)
+}
