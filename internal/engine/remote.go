@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reins/reins/guards"
 	"github.com/reins/reins/internal/secrets"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/replay"
@@ -250,7 +251,7 @@ func waitOf(s *replay.Step) *schemas.RunParked {
 	}
 	park := &schemas.RunParked{On: s.Run.On(), Reason: schemas.InDoubt, Evidence: evidence(s.Number)}
 	if park.Message = fmt.Sprintf("Nobody knows whether %s took effect.", s.Label()); s.State == replay.Asking {
-		park.Reason, park.Message = schemas.NeedsApproval, approvalMessage(s.Name, s.Ask.Request.Why)
+		park.Reason, park.Message = schemas.NeedsApproval, guards.ApprovalMessage(s.Name, s.Ask.Request.Why)
 	}
 	return park
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/reins/reins/guards"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
@@ -40,7 +41,7 @@ func (s *session) standing(rec *record) Standing {
 	case rec.State == replay.Refused:
 		st.Message, st.Guard = rec.Refusal.Message, rec.Refusal.Guard
 	case rec.State == replay.Asking:
-		st.Message = approvalMessage(rec.Name, rec.Ask.Request.Why)
+		st.Message = guards.ApprovalMessage(rec.Name, rec.Ask.Request.Why)
 	case rec.Output() != nil:
 		st.Output = *rec.Output()
 	}
