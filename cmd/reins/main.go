@@ -91,6 +91,7 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	group("Start",
 		a.demoCommand(),
+		a.runCommand(),
 		a.serveCommand(),
 		a.tokensCommand(),
 	)
@@ -100,6 +101,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.approvalsCommand(),
 		a.alertsCommand(),
 		a.statsCommand(),
+		a.pricesCommand(),
 	)
 	group("Debug",
 		a.whyCommand(),

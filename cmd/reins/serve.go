@@ -23,10 +23,12 @@ import (
 type serveFlags struct {
 	listener server.Options
 	webhooks hookFlags
+	prices   pricesFlag
 }
 
 func (f *serveFlags) add(flags *pflag.FlagSet) {
 	f.webhooks.add(flags)
+	f.prices.add(flags)
 	flags.StringVar(&f.listener.Address, "listen", cmp.Or(os.Getenv("REINS_LISTEN"), server.DefaultAddress), "`HOST:PORT` to listen on, also $REINS_LISTEN; any but loopback needs --https-cert")
 	flags.StringVar(&f.listener.CertFile, "https-cert", "", "certificate `FILE` with which to serve HTTPS")
 	flags.StringVar(&f.listener.KeyFile, "https-key", "", "key `FILE` of that certificate")
@@ -76,6 +78,7 @@ func (a *app) parts() []part {
 		runGuard,
 		runWebhooks,
 		mountWeb,
+		serveAgents,
 	}
 }
 

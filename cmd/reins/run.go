@@ -1,0 +1,262 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reins/reins/adapters/gateway"
+	"github.com/reins/reins/adapters/stepapi"
+	"github.com/reins/reins/internal/display"
+	"github.com/reins/reins/internal/engine"
+	"github.com/reins/reins/internal/process"
+	"github.com/reins/reins/internal/secrets"
+	"github.com/reins/reins/journal"
+	"github.com/reins/reins/schemas"
+)
+
+// Exit statuses of reins run.
+const exitHalted, exitParked = 3, 4
+
+// runURLVariable tells a command, and a reins run inside it, the URL of its run.
+const runURLVariable = "REINS_RUN_URL"
+
+type runFlags struct {
+	limits limitFlags
+	prices pricesFlag
+	stepapi.Description
+	id       string
+	grace    time.Duration
+	replay   string
+	runTools bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run any agent under limits, through a gateway on loopback",
+		Long: `Run any agent under limits, through a gateway on loopback.
+
+The command's OPENAI_BASE_URL, ANTHROPIC_BASE_URL and GOOGLE_GEMINI_BASE_URL point
+at the gateway, which calls what they pointed at before. Its model calls, and the
+tool calls in them, are the steps of one run. Inside another reins run it is a
+child, on the same budget.
+
+The exit status is the command's, or 3 if the run was halted, or 4 if it is parked.`,
+		Example: `  reins run --max-cost 2 -- python agent.py
+  reins run --policy policy.yaml -- claude -p "Fix the failing test"
+  reins run --replay run-4kq2 -- python agent.py`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.runAgent(cmd.Context(), f, args) },
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	f.limits.add(flags)
+	f.prices.add(flags)
+	flags.StringVar(&f.id, "id", "", "the run's `ID`; that of an unfinished run goes on with its budget (default random)")
+	flags.StringVar(&f.Agent, "agent", "", "the agent's `NAME`, for filters and reins disable (default the command's)")
+	flags.StringVar(&f.Goal, "goal", "", "what the run is asked to do, as `TEXT` (default the command line)")
+	flags.StringToStringVar(&f.Labels, "label", nil, "a label, as `KEY=VALUE` (repeat for several)")
+	flags.DurationVar(&f.grace, "grace", 5*time.Second, "the `TIME` that the command has to exit by itself after a halt")
+	flags.StringVar(&f.replay, "replay", "", "answer from the recorded `RUN`, and call no provider")
+	flags.BoolVar(&f.runTools, "run-tools", false, "with --replay, hand the command recorded tool calls, which it will run again")
+	for _, other := range []string{"id", "policy", "max-steps", "max-tokens", "max-cost", "max-time"} {
+		cmd.MarkFlagsMutuallyExclusive("replay", other)
+	}
+	return cmd
+}
+
+func (a *app) runAgent(ctx context.Context, f runFlags, args []string) error {
+	if f.runTools && f.replay == "" {
+		return usagef("--run-tools goes with --replay")
+	}
+	if _, err := exec.LookPath(args[0]); err != nil {
+		return err
+	}
+	f.Agent = cmp.Or(f.Agent, filepath.Base(args[0]))
+	f.Goal = cmp.Or(f.Goal, schemas.Clip(secrets.MaskText(strings.Join(args, " ")), engine.MaxGoal/2))
+	switch parent := os.Getenv(runURLVariable); {
+	case f.replay != "":
+		return a.replayAgent(ctx, f, args)
+	case parent == replaying: // its calls are in the recording of the run around it
+		exit, err := process.Run(process.Command{Args: args, Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}, make(chan struct{}), process.Patience{})
+		return cmp.Or[error](err, exitStatus(exit.Status))
+	case parent != "":
+		url, err := spawnChild(ctx, f, parent)
+		if err != nil {
+			return a.notSpawned(err)
+		}
+		// A parent that is halted too kills this process, so this one must be quicker.
+		return a.supervise(ctx, url, args, process.Patience{Grace: f.grace, Kill: time.Second})
+	}
+	local, err := a.startGateway(ctx, f)
+	if err != nil {
+		return err
+	}
+	defer local.close()
+	url, err := local.createRun(ctx, f)
+	if err != nil {
+		return err
+	}
+	return a.supervise(ctx, url, args, process.Patience{Grace: f.grace, Kill: 3 * time.Second})
+}
+
+// notAdmitted is a verdict against a nested run.
+type notAdmitted struct{ stepapi.Verdict }
+
+func (e notAdmitted) Error() string { return "the command was not started: " + e.Message }
+
+func (a *app) notSpawned(err error) error {
+	v, ok := errors.AsType[notAdmitted](err)
+	if !ok {
+		return err
+	}
+	if a.complain(err); v.Verdict.Verdict == stepapi.VerdictParked {
+		return exitStatus(exitParked)
+	}
+	return exitStatus(exitHalted)
+}
+
+// spawnChild starts a child of the run around this process, and returns its URL.
+func spawnChild(ctx context.Context, f runFlags, parent string) (string, error) {
+	limits, err := f.limits.onlyLimits()
+	if err != nil || f.prices != "" {
+		return "", usageError{errors.Join(errors.New("inside another run, the policy and the prices are that run's"), err)}
+	}
+	request := stepapi.SpawnRequest{Key: "run:" + journal.Nonce(), Name: cmp.Or(f.id, f.Agent), Limits: limits, Description: f.Description}
+	child := stepapi.Spawned{Verdict: stepapi.Verdict{Verdict: stepapi.VerdictWait}}
+	for child.Verdict.Verdict == stepapi.VerdictWait {
+		if child, err = stepapi.Call[stepapi.Spawned](ctx, parent, "spawn", request); err != nil {
+			return "", fmt.Errorf("%s names a run to be a child of: %w", runURLVariable, err)
+		}
+	}
+	if child.URL == "" {
+		return "", notAdmitted{child.Verdict}
+	}
+	if err = setUpstreams(ctx, parent, child.URL); err != nil {
+		_, _ = stepapi.Call[stepapi.Run](ctx, child.URL, "end", stepapi.EndRequest{Reason: schemas.Failed, Message: err.Error()}) // err says more
+	}
+	return child.URL, err
+}
+
+// environment returns this process's variables, with clients pointed at a run.
+func environment(runURL string) []string {
+	set := gateway.Environment(runURL)
+	if os.Getenv(oldOpenAIVariable) != "" {
+		set[oldOpenAIVariable] = set["OPENAI_BASE_URL"]
+	}
+	set[runURLVariable] = runURL
+	if cmp.Or(os.Getenv("HTTP_PROXY"), os.Getenv("http_proxy"), os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"), os.Getenv("HTTPS_PROXY"), os.Getenv("https_proxy")) != "" {
+		// Keys must not go to a proxy in the clear.
+		direct := strings.TrimPrefix(cmp.Or(os.Getenv("no_proxy"), os.Getenv("NO_PROXY"))+",127.0.0.1", ",")
+		maps.Copy(set, map[string]string{"no_proxy": direct, "NO_PROXY": direct})
+	}
+	env := os.Environ()
+	for name, value := range set {
+		env = append(env, name+"="+value)
+	}
+	return env
+}
+
+// supervise runs the command as the run at url.
+func (a *app) supervise(ctx context.Context, url string, args []string, patience process.Patience) error {
+	run, err := stepapi.Call[stepapi.Run](ctx, url, "start", stepapi.StartRequest{})
+	switch {
+	case err != nil:
+		return err
+	case run.Reason == schemas.Completed || run.Reason == schemas.Failed:
+		return fmt.Errorf("run %q has already ended (%s): give another --id", run.ID, run.Reason)
+	case run.Stopped:
+		return a.reportRun(run, 0, true)
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) // signals are the command's
+	defer cancel()
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		watchRun(ctx, url)
+	}()
+	exit, err := process.Run(process.Command{Args: args, Env: environment(url), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}, stopped, patience)
+	end := stepapi.EndRequest{Reason: schemas.Failed, Output: fmt.Appendf(nil, `{"exit_status":%d}`, exit.Status)}
+	switch {
+	case err != nil:
+		end.Message = "The command could not be run: " + err.Error()
+	case exit.Status == 0:
+		end.Reason = schemas.Completed
+	case exit.Interrupted:
+		end.Reason, end.Message = schemas.Cancelled, "The command was interrupted."
+	default:
+		end.Message = fmt.Sprintf("The command exited with status %d.", exit.Status)
+	}
+	run, endErr := stepapi.Call[stepapi.Run](ctx, url, "watch", stepapi.WatchRequest{Wait: new(time.Duration)})
+	halted := run.Stopped
+	// A command that has given up on an approval leaves the run parked, for a later reins run --id.
+	if endErr == nil && (run.Approvals == 0 || exit.Interrupted) {
+		run, endErr = stepapi.Call[stepapi.Run](ctx, url, "end", end)
+	}
+	if err = errors.Join(err, endErr); err != nil {
+		return err
+	}
+	return a.reportRun(run, exit.Status, halted || run.Reason != end.Reason)
+}
+
+// watchRun returns once the run has stopped, or its gateway has stayed away.
+func watchRun(ctx context.Context, url string) {
+	const pause, tries = 500 * time.Millisecond, 120
+	for failures := 0; failures < tries; {
+		run, err := stepapi.Call[stepapi.Run](ctx, url, "watch", stepapi.WatchRequest{})
+		if failures++; err == nil {
+			failures = 0
+		}
+		if run.Stopped || (err != nil && journal.Pause(ctx, pause) != nil) {
+			return
+		}
+	}
+}
+
+func (a *app) say(format string, args ...any) {
+	fmt.Fprintln(a.stderr, "reins: "+display.Line(fmt.Sprintf(format, args...)))
+}
+
+// reportRun says how a run ended, and returns the exit status. stopped means that Reins, not the command, ended it.
+func (a *app) reportRun(run stepapi.Run, status int, stopped bool) error {
+	id, totals := shellWord(run.ID), fmt.Sprintf("%s, %s, %s", plural(run.Steps, "step"), plural(run.Tokens.Total(), "token"), run.Cost)
+	switch {
+	case run.Status != schemas.Finished && run.Status != schemas.Tripped:
+		status = exitParked
+		a.say("run %s is parked (%s): %s", id, cmp.Or(run.Reason, schemas.NeedsApproval), run.Message)
+		a.say("so far %s. Once a person has acted, go on with: reins run --id %s -- COMMAND", totals, id)
+	case stopped:
+		status = exitHalted
+		a.say("run %s was halted (%s): %s", id, run.Reason, run.Message)
+		a.say("it used %s. For more: reins why %s", totals, id)
+	case run.Steps+run.Refusals == 0:
+		a.say("run %s: the command made no call through the gateway, so nothing was metered or guarded. "+
+			"If it calls a model, it must take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL.", id)
+	case !a.json:
+		a.say("run %s %s: %s", id, run.Reason, totals)
+	}
+	if stopped {
+		a.printPartial(run.Partial)
+	}
+	if a.json {
+		run.Summary = display.Summary(run.Summary)
+		for i := range run.Partial.Done {
+			run.Partial.Done[i].Result = shownResult(run.Partial.Done[i])
+		}
+		if err := printJSON(a.stdout, run); err != nil {
+			return err
+		}
+	}
+	return exitStatus(status)
+}
