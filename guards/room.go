@@ -12,7 +12,7 @@ type Room struct {
 var NoBounds = Room{schemas.Unlimited, schemas.Unlimited, schemas.Unlimited, schemas.Unlimited}
 
 // Within returns the room that is also inside a budget.
-func (r Room) Within(b *Budget) Room {
+func (r Room) Within(b Budget) Room {
 	meters := b.Meters()
 	for i, left := range []*int64{&r.Input, &r.Output, &r.Tokens, (*int64)(&r.Cost)} {
 		if m := meters[1+i]; m.binds() {

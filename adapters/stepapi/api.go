@@ -28,9 +28,9 @@ const (
 	// Pattern is that of an API, which checks run tokens itself.
 	Pattern = "POST " + runtoken.Pattern + "/{operation}"
 	// MintPattern is that of Mint, which must be mounted behind an operator's token.
-	MintPattern = "POST /api/run-urls"
+	MintPattern = "POST /api/v1/run-urls"
 	// OpenAPIPattern is that of ServeOpenAPI.
-	OpenAPIPattern = "GET /step-api.yaml"
+	OpenAPIPattern = "GET /api/v1/step-api.yaml"
 )
 
 // API is the handler of Pattern. Set its fields before it serves.

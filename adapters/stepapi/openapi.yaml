@@ -11,7 +11,7 @@ info:
 servers:
   - url: http://127.0.0.1:7346
 paths:
-  /api/run-urls:
+  /api/v1/run-urls:
     post:
       operationId: mint
       summary: Create a root run, or find the one of that id, and get its URL.

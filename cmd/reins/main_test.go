@@ -16,7 +16,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"reins": main, "agent": agentMain})
+	testscript.Main(m, map[string]func(){"reins": main, "agent": agentMain, "chat": chatMain})
 }
 
 // TestScripts runs the transcripts in testdata/script. Each has a journal of its own, and beyond testscript's commands:
