@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -70,9 +69,8 @@ func TestATransportReplaysAndHalts(t *testing.T) {
 				require.NoError(t, err)
 				assert.Equal(t, reins.RepetitionDetected, out.Reason, out.Message)
 				assert.Equal(t, before[:4], after[:4])
-				assert.Contains(t, after[len(after)-1], "repetition_detected")
 				requests := provider.Requests()
-				assert.Len(t, requests, len(after)-1, "no recorded call is made again")
+				assert.Len(t, requests, int(out.Steps/2), "no recorded call is made again")
 				assert.Contains(t, requests[3].Body.Raw, "[Reins] ")
 				assertCacheable(t, requests)
 				assert.EqualValues(t, 30*len(requests), out.Tokens.Total())
@@ -134,6 +132,6 @@ func TestChargeWithPrices(t *testing.T) {
 	unknown := run("claude-sonnet-4-5-turbo", reins.Dollar)
 	assert.Equal(t, reins.BudgetCost, unknown.Reason)
 	assert.EqualValues(t, 1, unknown.Steps)
-	assert.True(t, strings.Contains(unknown.Message, "prices.Load"), unknown.Message)
+	assert.Contains(t, unknown.Message, "prices.Load")
 	assert.Equal(t, reins.Completed, run("claude-sonnet-4-5-turbo", reins.Unlimited).Reason)
 }

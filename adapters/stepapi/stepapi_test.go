@@ -27,7 +27,6 @@ import (
 	"github.com/reins/reins/internal/testnats"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/reinstest"
-	"github.com/reins/reins/schemas"
 )
 
 func TestMain(m *testing.M) { os.Exit(testnats.Main(m)) }

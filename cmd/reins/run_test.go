@@ -118,7 +118,8 @@ func TestRunEndsAHaltedCommandsWholeGroup(t *testing.T) {
 	out := s.run(3, "reins", "run", "--id", "loop", "--grace", "200ms", "--",
 		"sh", "-c", `(trap "" TERM; exec sleep 100) & echo $! > straggler; chat search again; sleep 100`)
 	assert.Contains(t, out, "run loop was halted (repetition_detected)")
-	assert.Contains(t, out, `search: \x1b[2Jnothing`)
+	assert.Regexp(t, `step 2, search: \S+2Jnothing`, out)
+	assert.NotContains(t, out, "\x1b")
 	assert.Contains(t, out, "the model last said: I looked.")
 	text, err := os.ReadFile(filepath.Join(s.dir, "straggler"))
 	require.NoError(t, err)

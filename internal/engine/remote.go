@@ -89,11 +89,14 @@ func (rm *Remote) do(ctx context.Context, key string, operation func(position) e
 		args, parkErr := journal.Pack(s.tree, park.args)
 		if parkErr == nil {
 			parkErr = s.commit(func(tx *journal.TreeTx, r *replay.Run) {
-				if e := park.event; r.Halt == nil {
-					e.On, e.Args = r.On(), args.Add(tx)
-					tx.Add(&e)
-					journal.AddChores(tx)
+				if r.Halt != nil {
+					err = haltError(r.Halt)
+					return
 				}
+				e := park.event
+				e.On, e.Args = r.On(), args.Add(tx)
+				tx.Add(&e)
+				journal.AddChores(tx)
 			})
 		}
 		if parkErr != nil {
