@@ -237,7 +237,7 @@ func TestUsageIsPriced(t *testing.T) {
 	think("1", "claude-sonnet-4-5")
 	assert.Equal(t, "0.054399", a.do("watch", `"wait":"0s"`).Get("cost_usd").Raw)
 	think("2", "claude-sonnet-4-5-turbo")
-	assert.Contains(t, a.expect("halted budget_cost", "begin", refund).Get("message").Str, "--prices")
+	assert.Contains(t, a.expect("halted budget_cost", "begin", `"key":"3","name":"mail"`).Get("message").Str, "--prices")
 }
 
 func TestBadRequests(t *testing.T) {
