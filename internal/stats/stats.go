@@ -144,33 +144,25 @@ func (t *table) place(n *node) {
 			n.rowHead = p.rowHead
 		}
 	}
+	t.total.add(n.own, n.totalHead, n.totalHead == n)
 	if t.byUse >= 0 {
 		t.addUses(n)
-		return
-	}
-	t.total.add(n.own, n.totalHead, n.totalHead == n)
-	if len(t.By) > 0 {
+	} else if len(t.By) > 0 {
 		t.row(n.key).add(n.own, n.rowHead, n.rowHead == n)
 	}
 }
 
+// addUses gives the calls of the other kind a row with no name, so that no money is left out.
 func (t *table) addUses(n *node) {
 	for _, use := range n.Uses {
-		if string(use.Kind) != string(t.By[t.byUse]) {
-			continue
+		if t.values[t.byUse] = ""; string(use.Kind) == string(t.By[t.byUse]) {
+			t.values[t.byUse] = use.Name
 		}
-		t.values[t.byUse] = use.Name
-		used, row := amounts{steps: use.Calls, spent: use.Usage, estimated: use.Estimated}, t.row(keyOf(t.values))
-		row.add(used, n.rowHead, t.firstTime(row, n.rowHead))
-		t.total.add(used, n.totalHead, t.firstTime(&t.total, n.totalHead))
+		row := t.row(keyOf(t.values))
+		m := membership{row, n.rowHead}
+		row.add(amounts{steps: use.Calls, spent: use.Usage, estimated: use.Estimated}, n.rowHead, !t.counted[m])
+		t.counted[m] = true
 	}
-}
-
-func (t *table) firstTime(in *tally, run *node) bool {
-	m := membership{in, run}
-	first := !t.counted[m]
-	t.counted[m] = true
-	return first
 }
 
 // keyOf joins values with a byte that no UTF-8 text has.

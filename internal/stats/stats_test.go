@@ -68,8 +68,8 @@ func TestRowsAddUpToTheTotal(t *testing.T) {
 		stats.Labels:            {" 2 $10.00", "customer=acme 1 $7.00"},
 		stats.Month:             {"2027-01 1 $7.00", "2027-02 2 $10.00"},
 		stats.Week:              {"2027-W04 1 $7.00", "2027-W05 2 $10.00"},
-		stats.Model:             {"large 2 $15.00", "small 1 $1.00"},
-		stats.Tool:              {"refund 1 $1.00"},
+		stats.Model:             {" 1 $1.00", "large 2 $15.00", "small 1 $1.00"},
+		stats.Tool:              {" 2 $16.00", "refund 1 $1.00"},
 	} {
 		report := stats.Compute(fleet(), stats.Query{By: []stats.Dimension{d}})
 		var got []string
