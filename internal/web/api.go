@@ -150,7 +150,12 @@ func (s *Site) oldestApprovals(r *http.Request) (all []operator.ApprovalRequest,
 }
 
 func (s *Site) getInbox(r *http.Request) (waiting, error) {
-	return s.waiting(r.Context(), r.URL.Query().Get("tenant"))
+	limit, err := number(r, "limit", defaultLimit, maxLimit)
+	if err != nil {
+		return waiting{}, err
+	}
+	w, err := s.waiting(r.Context(), r.URL.Query().Get("tenant"))
+	return waiting{window(w.Approvals, 0, limit), window(w.InDoubt, 0, limit), window(w.HandedOver, 0, limit)}, err
 }
 
 type tenantList struct {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/reins/reins"
 	"github.com/reins/reins/internal/operator"
+	"github.com/reins/reins/journal"
 	"github.com/reins/reins/schemas"
 )
 
@@ -115,6 +116,33 @@ func TestTheEvidenceForAHaltIsMarked(t *testing.T) {
 	assert.Equal(t, 3, strings.Count(page, `class="entry evidence"`))
 	assert.Contains(t, page, `id="step-0" class="entry"`)
 	assert.Contains(t, page, "It went wrong at step 2")
+}
+
+func TestAWideTreeStillLeadsToTheRunOnShow(t *testing.T) {
+	t.Parallel()
+	s := open(t)
+	s.run("wide", reins.Policy{}, func(ctx context.Context) (_ string, err error) {
+		for i := 0; i < 70 && err == nil; i++ {
+			_, err = reins.Child(ctx, fmt.Sprint("part-", i), returning("", nil))
+		}
+		return "", err
+	})
+	page := s.get("/view/run?id=wide/part-69")
+	assert.Regexp(t, `aria-current="true">.*part-69`, page)
+	assert.Contains(t, page, "10 more")
+}
+
+func TestADamagedRunIsShownUpToItsDamageAndOffersNoAction(t *testing.T) {
+	t.Parallel()
+	s := open(t)
+	s.run("torn", reins.Policy{}, calling("pay", 1, reins.Irreversible, nil))
+	require.Contains(t, s.get("/view/run?id=torn"), `data-post="approve"`)
+	_, err := s.store.JS.Publish(t.Context(), journal.KeyOf(schemas.DefaultTenant, "torn").Subject(), []byte("not a commit"))
+	require.NoError(t, err)
+	page := s.get("/view/run?id=torn")
+	assert.Contains(t, page, "The log is damaged")
+	assert.Contains(t, page, ">pay<")
+	assert.NotContains(t, page+s.get("/view/inbox"), "data-post")
 }
 
 func TestAnErasedRunLeavesThePagesThatShowedIt(t *testing.T) {

@@ -31,7 +31,10 @@ func TestPage(t *testing.T) {
 		assert.Equal(t, "2", p.eval(`document.querySelectorAll(".entry").length`))
 		p.press("a", "Back to now")
 		p.see("output", "Live")
-		p.await(`(({value, max}) => value === max)(document.querySelector("[type=range]"))`)
+		p.keys("t" + kb.Home)
+		p.see("output", "at the start")
+		p.keys(kb.End)
+		p.await(`(({value, max}) => value === max && Number(max) > %s + 1)(document.querySelector("[type=range]"))`, p.eval(`document.querySelector("[type=range]").max`))
 	})
 
 	t.Run("cancels a tree", func(t *testing.T) {

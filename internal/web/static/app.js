@@ -93,15 +93,18 @@ function arrive() {
 // resetFields shows the server's values in the fields that nobody is editing.
 function resetFields() {
   for (const form of document.querySelectorAll("form[data-query]")) {
-    if (!form.contains(document.activeElement) || !document.activeElement.form) form.reset();
+    const field = document.activeElement;
+    const settled = field.type === "range" && !typing; // once reset, it follows a live run again
+    if (field.form !== form || settled) form.reset();
   }
 }
 
-let typing;
+let typing; // the timer of input that is not yet in the address
 
 // applyQuery puts a form's fields into the address.
 function applyQuery(form) {
   clearTimeout(typing);
+  typing = null;
   if (!form.isConnected || !form.checkValidity()) return;
   const query = new URLSearchParams(location.search);
   for (const name of ["offset", "from", "open"]) query.delete(name);
