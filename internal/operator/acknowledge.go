@@ -26,7 +26,7 @@ func (o Operator) Acknowledge(ctx context.Context, id, note string) error {
 			case r.Acknowledged != nil:
 				return fmt.Errorf("%w: %s has acknowledged it", ErrAnswered, r.Acknowledged.By)
 			}
-			tx.Add(&schemas.RunAcknowledged{On: r.On(), By: o.by(), Note: note})
+			tx.Add(&schemas.RunAcknowledged{On: r.On(), By: o.By(), Note: note})
 			return nil
 		})
 	})

@@ -118,7 +118,7 @@ func (o Operator) Decide(ctx context.Context, id string, approved bool, note str
 			}
 			a := r.Tree.Asks[n-1]
 			if answer == nil && a.Open() {
-				answer = a.Answer(approved, o.by(), note)
+				answer = a.Answer(approved, o.By(), note)
 			} else if answer == nil || a.Decision != answer {
 				return lateAnswer(a)
 			}
@@ -192,7 +192,7 @@ func (o Operator) Resolve(ctx context.Context, id string, word Resolution) error
 			if err == nil {
 				tx.Add(&schemas.StepResolved{
 					On: s.Run.On(), Step: s.Step, Attempt: len(s.Attempts) - 1,
-					Done: word.Done, By: o.by(), Note: word.Note, Result: packed.Add(tx),
+					Done: word.Done, By: o.By(), Note: word.Note, Result: packed.Add(tx),
 				})
 			}
 			return err

@@ -28,7 +28,7 @@ func (o Operator) Switch(target schemas.Target, name string, disabled bool, note
 	if err = errors.Join(err, engine.CheckText("the name", name, engine.MaxName, true), engine.CheckText("the note", note, maxNote, false)); err != nil {
 		return err
 	}
-	return o.control(&schemas.SwitchSet{Target: target, Name: name, Disabled: disabled, By: o.by(), Note: note})
+	return o.control(&schemas.SwitchSet{Target: target, Name: name, Disabled: disabled, By: o.By(), Note: note})
 }
 
 // SetFleetLimits replaces the limits that cap every run's own. Zero Limits lift them.
@@ -36,7 +36,7 @@ func (o Operator) SetFleetLimits(limits schemas.Limits) error {
 	if err := limits.Validate(); err != nil {
 		return err
 	}
-	return o.control(&schemas.FleetLimitsSet{Limits: limits, By: o.by()})
+	return o.control(&schemas.FleetLimitsSet{Limits: limits, By: o.By()})
 }
 
 // FleetState is what operators have set for all runs.
@@ -137,6 +137,6 @@ func (o Operator) SetCeiling(ctx context.Context, tenant string, c Ceiling) erro
 		return err
 	}
 	return ledger.SetCeiling(schemas.CeilingSet{
-		Tenant: tenant, Ceiling: schemas.Spend{Cost: c.Cost, Tokens: c.Tokens, Runs: c.Runs}, Zone: c.Zone, By: o.by(),
+		Tenant: tenant, Ceiling: schemas.Spend{Cost: c.Cost, Tokens: c.Tokens, Runs: c.Runs}, Zone: c.Zone, By: o.By(),
 	})
 }

@@ -29,9 +29,7 @@ type Operator struct {
 const maxNote = 4 << 10
 
 // By returns the name that actions are journaled under.
-func (o Operator) By() string { return o.by() }
-
-func (o Operator) by() string {
+func (o Operator) By() string {
 	if o.Name != "" {
 		return schemas.Clip(o.Name, engine.MaxName)
 	}
@@ -115,22 +113,22 @@ func (o Operator) Cancel(ctx context.Context, id, note string) error {
 	if err := engine.CheckText("the note", note, maxNote, false); err != nil {
 		return err
 	}
-	message := "Cancelled by " + o.by() + "."
+	message := "Cancelled by " + o.By() + "."
 	if note != "" {
-		message = "Cancelled by " + o.by() + ": " + note
+		message = "Cancelled by " + o.By() + ": " + note
 	}
 	return o.onRun(ctx, "cancel", id, func(tg target) error {
 		for sent := false; ; sent = true { // again only if a resume crossed the signal
 			var halt *schemas.RunHalted
 			err := tg.view(func(r *replay.Run) error {
 				switch {
-				case r.Finish != nil && !(sent && r.Cancelled):
+				case r.Finish != nil && (!sent || !r.Cancelled):
 					return fmt.Errorf("%w (%s)", ErrEnded, r.Finish.Reason)
 				case r.Tree.Imported:
 					return errors.New("it is being imported")
 				case !r.Cancelled:
 					halt = r.HaltEvent(guards.Verdict{Reason: schemas.Cancelled, Message: message})
-					halt.By = o.by()
+					halt.By = o.By()
 				}
 				return nil
 			})
@@ -138,7 +136,7 @@ func (o Operator) Cancel(ctx context.Context, id, note string) error {
 				return err
 			}
 			if halt == nil {
-				return o.Store.Tidy(tg.TreeWriter, o.by()) // ends the runs that have no worker
+				return o.Store.Tidy(tg.TreeWriter, o.By()) // ends the runs that have no worker
 			}
 			if err := tg.Signal(ctx, halt); err != nil {
 				return err
@@ -161,7 +159,7 @@ func (o Operator) Resume(ctx context.Context, id string, how Resumption) error {
 		return err
 	}
 	return o.onRun(ctx, "resume", id, func(tg target) error {
-		if err := o.Store.Tidy(tg.TreeWriter, o.by()); err != nil {
+		if err := o.Store.Tidy(tg.TreeWriter, o.By()); err != nil {
 			return err
 		}
 		err := tg.Commit(func(tx *journal.TreeTx) error {
@@ -173,7 +171,7 @@ func (o Operator) Resume(ctx context.Context, id string, how Resumption) error {
 				return err
 			}
 			halt := r.Halt
-			tx.Add(&schemas.RunResumed{On: r.On(), By: o.by(), Limits: how.Limits, AcceptDivergence: how.AcceptDivergence})
+			tx.Add(&schemas.RunResumed{On: r.On(), By: o.By(), Limits: how.Limits, AcceptDivergence: how.AcceptDivergence})
 			return o.checkRoom(tx, r, halt)
 		})
 		if err != nil {

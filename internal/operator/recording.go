@@ -106,7 +106,7 @@ func (o Operator) installFork(ctx context.Context, rec *replay.Recording, r *rep
 	if err != nil {
 		return err
 	}
-	fork.By = o.by()
+	fork.By = o.By()
 	if err := rec.Fork(r, fork, func(e schemas.Event) error { return builder.Add(now, e) }); err != nil {
 		return err
 	}

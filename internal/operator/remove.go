@@ -72,7 +72,7 @@ func (o Operator) Erase(ctx context.Context, runs []schemas.Summary) (roots []sc
 		seen[key] = true
 		err := o.Store.WithTree(ctx, key, func(w *journal.TreeWriter) error {
 			var over bool
-			err := errors.Join(o.Store.Tidy(w, o.by()), w.View(func(t *replay.Tree) {
+			err := errors.Join(o.Store.Tidy(w, o.By()), w.View(func(t *replay.Tree) {
 				over, roots = t.Over(), append(roots, t.Summaries()[0])
 			}))
 			if err == nil && !over {
@@ -127,7 +127,7 @@ func (o Operator) deleteBeforeTombstone(ctx context.Context, w *journal.TreeWrit
 const maxTombstone = 900 << 10
 
 func (o Operator) tombstone(t *replay.Tree, erase bool) *schemas.TreeRemoved {
-	e := &schemas.TreeRemoved{By: o.by(), Erased: erase, Runs: slices.Clone(t.Summaries())}
+	e := &schemas.TreeRemoved{By: o.By(), Erased: erase, Runs: slices.Clone(t.Summaries())}
 	for i := range e.Runs {
 		s := &e.Runs[i]
 		if s.Removed = true; erase {
