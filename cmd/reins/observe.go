@@ -43,8 +43,12 @@ func (f *logFlags) logger(w io.Writer) *slog.Logger {
 
 // runGuard runs the guard consumer, with metrics and traces on its delivery.
 func runGuard(ctx context.Context, s service) error {
+	judge, err := s.flags.judge.model(s.flags.prices)
+	if err != nil {
+		return err
+	}
 	counts := metrics.New()
-	options := guard.Options{Observers: []guard.Observer{counts}}
+	options := guard.Options{Judge: judge, Observers: []guard.Observer{counts}}
 	closeTraces := func() {}
 	if wanted, err := traces.Wanted(); err != nil {
 		return err

@@ -21,6 +21,7 @@ import (
 
 // serveFlags are the settings of reins serve.
 type serveFlags struct {
+	judge    judgeFlags
 	listener server.Options
 	webhooks hookFlags
 	prices   pricesFlag
@@ -29,6 +30,7 @@ type serveFlags struct {
 func (f *serveFlags) add(flags *pflag.FlagSet) {
 	f.webhooks.add(flags)
 	f.prices.add(flags)
+	f.judge.add(flags)
 	flags.StringVar(&f.listener.Address, "listen", cmp.Or(os.Getenv("REINS_LISTEN"), server.DefaultAddress), "`HOST:PORT` to listen on, also $REINS_LISTEN; any but loopback needs --https-cert")
 	flags.StringVar(&f.listener.CertFile, "https-cert", "", "certificate `FILE` with which to serve HTTPS")
 	flags.StringVar(&f.listener.KeyFile, "https-key", "", "key `FILE` of that certificate")

@@ -18,6 +18,7 @@ import (
 type whatifFlags struct {
 	limits       limitFlags
 	filter       filterFlags
+	prices       pricesFlag
 	guards       []schemas.Guard
 	suggest, ids bool
 }
@@ -47,6 +48,7 @@ reads the journal. Without --policy it tries the default one.`,
 	}
 	flags.limits.add(cmd.Flags())
 	flags.filter.add(cmd.Flags())
+	flags.prices.add(cmd.Flags())
 	cmd.Flags().Func("guards", "try only these `GUARDS`, with commas: budget, repetition, progress, judge, approval, fan_out",
 		func(text string) error { return schemas.AddCodes(&flags.guards, "guard", text, replay.TrialGuards) })
 	cmd.Flags().BoolVar(&flags.suggest, "suggest", false, "print a policy whose limits fit the runs that completed")

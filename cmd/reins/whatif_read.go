@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reins/reins/adapters/importer"
+	"github.com/reins/reins/adapters/prices"
 	"github.com/reins/reins/adapters/transcripts"
 	"github.com/reins/reins/consumers/index"
 	"github.com/reins/reins/internal/operator"
@@ -17,16 +18,20 @@ import (
 )
 
 func (job *whatifJob) readFiles(ctx context.Context, named []string) error {
+	table, err := job.flags.prices.load()
+	if err != nil {
+		return err
+	}
 	files, err := logFiles(named)
 	for i := 0; i < len(files) && ctx.Err() == nil; i++ {
-		if err := job.readFile(ctx, files[i]); matters(err, files[i], named) {
+		if err := job.readFile(ctx, files[i], table); matters(err, files[i], named) {
 			job.fail(err)
 		}
 	}
 	return err
 }
 
-func (job *whatifJob) readFile(ctx context.Context, name string) error {
+func (job *whatifJob) readFile(ctx context.Context, name string, table *prices.Table) error {
 	file, err := job.openFile(name)
 	if err != nil {
 		return err
@@ -53,7 +58,7 @@ func (job *whatifJob) readFile(ctx context.Context, name string) error {
 			continue
 		}
 		job.try(func() (*replay.Recording, error) {
-			rec, err := replay.Record(importer.Events(t, schemas.DefaultTenant, now))
+			rec, err := replay.Record(importer.Priced(importer.Events(t, schemas.DefaultTenant, now), table))
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", t.Place, err)
 			}

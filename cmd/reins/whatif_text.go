@@ -140,7 +140,7 @@ func (job *whatifJob) printCaveats(asked schemas.Policy, trials []replay.Trial, 
 		}
 	}
 	if unpriced > 0 {
-		fmt.Fprintf(job.stderr, "The limit on cost could not be tried on %s with tokens and no recorded cost.\n", plural(unpriced, "run"))
+		fmt.Fprintf(job.stderr, "The limit on cost could not be tried on %s with tokens and no cost: name the files, with --prices for an unknown model.\n", plural(unpriced, "run"))
 	}
 }
 
