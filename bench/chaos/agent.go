@@ -23,6 +23,9 @@ const (
 	stepTimeout = 4 * time.Second
 	stepHold    = reins.Cent / 10
 	maxDepth    = 2
+	lanes       = 32
+	// roundSteps is about how many steps a round of a root has, with its children.
+	roundSteps = 100
 )
 
 // task is a run's input. The seed fixes everything that the run asks for.
@@ -58,7 +61,7 @@ func play(ctx context.Context, record check.Record, t task) (int, error) {
 		case roll < 15 && t.Depth < maxDepth:
 			err = a.fork(ctx, dice, name, 2, a.child)
 		case roll < 70:
-			err = a.fork(ctx, dice, name, 8, a.lane)
+			err = a.fork(ctx, dice, name, lanes, a.lane)
 		default:
 			err = a.lane(ctx, dice, name)
 		}
@@ -82,7 +85,7 @@ func (a actor) fork(ctx context.Context, dice *rand.Rand, name string, n int, br
 }
 
 func (a actor) child(ctx context.Context, dice *rand.Rand, name string) (err error) {
-	t, limits := task{a.Tenant, dice.Uint64(), 3, a.Depth + 1}, someLimits(dice, 30)
+	t, limits := task{a.Tenant, dice.Uint64(), 3, a.Depth + 1}, someLimits(dice, roundSteps)
 	a.note(check.Entry{What: check.Limited, Run: strings.TrimPrefix(a.path+"/"+name, "/"), Steps: int64(limits.Steps), Cost: int64(limits.Cost)})
 	if dice.IntN(4) == 0 {
 		_, err = reins.Child(ctx, name, func(ctx context.Context) (int, error) { return play(ctx, a.record, t) }, reins.Cap(limits))
@@ -121,9 +124,9 @@ func (a actor) step(ctx context.Context, dice *rand.Rand, op string) error {
 	name, step := "look", reins.Step[call, string]
 	options := []reins.StepOption{reins.Estimate(reins.Usage{Cost: stepHold}), reins.Timeout(stepTimeout)}
 	switch roll := dice.IntN(1000); {
-	case roll < 5:
+	case roll < 2:
 		name, c.Effect, options = checkedPrefix+op, reins.Irreversible, append(options, reins.ReadBack(a.readBack))
-	case roll < 25:
+	case roll < 10:
 		name, c.Effect = blindPrefix+op, reins.Write
 	case roll < 150:
 		name, c.Effect, options = checkedPrefix+op, reins.Write, append(options, reins.ReadBack(a.readBack))

@@ -46,7 +46,7 @@ func (c *clerk) persist(ctx context.Context, what string, do func() error) bool 
 
 const (
 	raiseEvery = 3 * time.Second
-	raiseBy    = 25 * stepHold
+	raiseBy    = 60 * stepHold
 )
 
 // setCeiling gives the tenant a day whose midnight is far away.
@@ -87,7 +87,7 @@ func (c *clerk) seeThrough(ctx context.Context) {
 	}
 	e.op = c.journal.As("clerk").In(e.tenant)
 	policy := reins.Policy{
-		Limits:     someLimits(e.dice, 25*c.rounds),
+		Limits:     someLimits(e.dice, roundSteps*c.rounds).Or(reins.Limits{Steps: 100_000}),
 		Repetition: reins.Repetition{Mode: reins.ModeOff}, Progress: reins.Progress{Mode: reins.ModeOff}, // the results are noise
 	}
 	e.note(check.Entry{What: check.Limited, Steps: int64(policy.Steps), Cost: int64(policy.Cost)})

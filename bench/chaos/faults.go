@@ -73,10 +73,10 @@ var (
 )
 
 const (
-	faultEvery       = 400 * ms
+	faultEvery       = 600 * ms
 	guardShare       = 16 // one fault in this many is a guard consumer's
 	firstServerFault = 4 * time.Second
-	serverFaultEvery = 30 * time.Second
+	serverFaultEvery = 50 * time.Second
 )
 
 // nemesis injects faults. Its choices follow the seed; their timing does not.

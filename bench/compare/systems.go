@@ -76,6 +76,9 @@ func startPostgres(ctx context.Context, s *site) ([]string, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("DBOS needs PostgreSQL installed: %w", err)
 	}
+	if server, err = filepath.EvalSymlinks(server); err != nil { // its tools are beside it
+		return nil, err
+	}
 	var user *syscall.Credential
 	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root
 		user = &syscall.Credential{Uid: nobody, Gid: nobody}
