@@ -190,7 +190,7 @@ func TestTheServerDeniesAWorkerOtherTenants(t *testing.T) {
 		}
 		tree, ledger := journal.KeyOf(other, "order").Subject(), journal.LedgerSubject(other)
 		for _, subject := range []string{
-			tree, ledger, journal.ControlsSubject, "reins_index.cursor.0", guard.HeartbeatSubject,
+			tree, ledger, journal.ControlsSubject, "reins_index.cursor.0", journal.GuardHeartbeat,
 			"reins.work." + other + ".agent.v1", "reins.ping." + other + ".worker", journal.InboxPrefix(other) + ".x",
 			"reins_live.control", "reins_live.ledger." + own,
 			"$JS.API.DIRECT.GET.REINS", "$JS.API.DIRECT.GET.REINS." + tree, "$JS.API.DIRECT.GET.REINS." + ledger,
