@@ -289,3 +289,20 @@ func TestOpenAPIHasTheFieldsOfTheCode(t *testing.T) {
 		assert.Equal(t, slices.Sorted(slices.Values(inCode)), slices.Sorted(slices.Values(described)), "%T", value)
 	}
 }
+
+func TestAForkIsCarriedOnOverHTTP(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, t.TempDir(), nil)
+	a := start(t, s.mint(t, "{}"))
+	a.expect("run", "begin", lookUp)
+	a.expect("recorded", "finish", `"key":"1","attempt":0,"result":"found"`)
+	a.expect("run", "begin", refund)
+	a.expect("recorded", "finish", `"key":"2","attempt":0,"result":"paid"`)
+	a.do("end", "")
+
+	id, err := s.op.Fork(t.Context(), "order", operator.Forking{At: 1, Result: []byte(`"lost"`)})
+	require.NoError(t, err)
+	a = start(t, post(t, s.url+"/api/v1/run-urls", fmt.Sprintf(`{"id":%q}`, id)).Get("url").Str)
+	assert.Equal(t, "lost", a.expect("recorded", "begin", lookUp).Get("result").Str)
+	assert.Contains(t, a.expect("wait needs_approval", "begin", refund).Get("message").Str, "already done once")
+}
