@@ -40,7 +40,7 @@ func Example() {
 
 	j, err := reins.Open(ctx, dir) // a directory, or a nats:// URL
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer j.Close()
 
