@@ -106,7 +106,8 @@ var (
 		`(?:sk|rk)[-_][A-Za-z0-9_-]{20,}`,
 		`gh[pousr]_[A-Za-z0-9]{30,}`, `github_pat_\w{30,}`, `glpat-[\w-]{20,}`,
 		`xox[abprs]-[\w-]{10,}`, `whsec_[A-Za-z0-9+/=]{20,}`,
-		`(?:AKIA|ASIA)[A-Z0-9]{16}`, `AIza[\w-]{35}`, `reins_op_[A-Z2-7]{26}`,
+		`(?:AKIA|ASIA)[A-Z0-9]{16}`, `AIza[\w-]{35}`,
+		`reins_op_[A-Z2-7]{26}`, `r/[\w~-]+\.[\w~.-]+/[\w-]{32}`, // an operator's token, and a run's URL
 		`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}`,
 	}, "|") + `)|-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]*`)
 	afterLabel = regexp.MustCompile(`(?i)(\bbearer\s+)[\w.~+/=-]{16,}` +
@@ -115,7 +116,7 @@ var (
 )
 
 // hints holds, in lower case, a part of everything that the patterns match.
-var hints = strings.Fields("k- k_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox whsec_ akia asia aiza reins_ eyj bearer @ passw secret key token")
+var hints = strings.Fields("k- k_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox whsec_ akia asia aiza reins_ /r/ eyj bearer @ passw secret key token")
 
 // MaskText replaces whatever looks like a credential in text that is to be shown or sent.
 func MaskText(text string) string {

@@ -59,16 +59,27 @@ func (f fleet) command(t *testing.T, name string, args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func (f fleet) get(t *testing.T, path string) string {
-	r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, f.URL+path, nil)
+// call sends a request as an outside program would: a POST if it has a body.
+func call(t *testing.T, url, token, body string) (status int, text string) {
+	method := http.MethodGet
+	if body != "" {
+		method = http.MethodPost
+	}
+	r, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
 	require.NoError(t, err)
-	r.Header.Set("Authorization", "Bearer "+f.Token)
+	r.Header.Set("Authorization", "Bearer "+token)
 	answer, err := http.DefaultClient.Do(r)
 	require.NoError(t, err)
 	defer answer.Body.Close()
-	text, err := io.ReadAll(answer.Body)
+	data, err := io.ReadAll(answer.Body)
 	require.NoError(t, err)
-	return string(text)
+	return answer.StatusCode, string(data)
+}
+
+func (f fleet) api(t *testing.T, path, body string) string {
+	status, text := call(t, f.URL+"/api/v1/"+path, f.Token, body)
+	require.Equal(t, http.StatusOK, status, text)
+	return text
 }
 
 // startChromium finds the browser on the PATH, or in $CHROMIUM.
@@ -95,7 +106,7 @@ type tab struct {
 	ctx context.Context
 }
 
-func (f fleet) open(t *testing.T, browser context.Context, address string) tab {
+func (f fleet) open(browser context.Context, t *testing.T, address string) tab {
 	ctx, stop := chromedp.NewContext(browser)
 	console := chromedp.Console(ctx)
 	var listener sync.WaitGroup

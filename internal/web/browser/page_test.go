@@ -1,19 +1,23 @@
 package browser
 
 import (
+	"encoding/json"
+	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 // The ids are those of the demo's opening runs.
 func TestPage(t *testing.T) {
 	f, browser := startFleet(t), startChromium(t)
-	signedIn := func(t *testing.T, address string) tab { return f.open(t, browser, address+"#token="+f.Token) }
+	signedIn := func(t *testing.T, address string) tab { return f.open(browser, t, address+"#token="+f.Token) }
 
 	t.Run("follows a live run, and looks back", func(t *testing.T) {
 		p := signedIn(t, "/run?id=research-4716/terms")
@@ -85,7 +89,7 @@ func TestPage(t *testing.T) {
 		p.fill("dialog textarea", "}")
 		p.click("dialog .primary")
 		p.await(`!document.querySelector("#doubts")`)
-		assert.Contains(t, f.get(t, "/api/v1/run?id=refunds-4712"), `{"refund":9007199254740993}`)
+		assert.Contains(t, f.api(t, "run?id=refunds-4712", ""), `{"refund":9007199254740993}`)
 	})
 
 	t.Run("resumes a run with a raised limit, and disables its tool", func(t *testing.T) {
@@ -103,6 +107,32 @@ func TestPage(t *testing.T) {
 		p.press("#switches button", "Enable")
 		p.click("dialog .primary")
 		p.see("#switches", "No tool, agent or tenant is disabled")
+	})
+
+	t.Run("approves a call that its agent cannot", func(t *testing.T) {
+		var minted struct{ URL string }
+		require.NoError(t, json.Unmarshal([]byte(f.api(t, "run-urls", `{"id":"remote"}`)), &minted))
+		token := path.Base(minted.URL)
+		call(t, minted.URL+"/start", "", `{"session":"s"}`)
+		begin := `{"session":"s","key":"1","wait":"10ms","name":"pay","effect":"irreversible","args":"` + minted.URL + `"}`
+		_, verdict := call(t, minted.URL+"/begin", "", begin)
+		require.Contains(t, verdict, `"verdict":"wait"`)
+
+		var list struct{ Approvals []struct{ ID string } }
+		require.NoError(t, json.Unmarshal([]byte(f.api(t, "approvals?run=remote", "")), &list))
+		status, _ := call(t, f.URL+"/api/v1/approve", token, `{"id":"`+list.Approvals[0].ID+`"}`)
+		assert.Equal(t, http.StatusUnauthorized, status)
+
+		p := signedIn(t, "/run?id=remote")
+		p.see(".item pre", "[secret]")
+		assert.NotContains(t, p.eval("document.body.innerHTML"), token)
+		p.press(".item a", "Reveal")
+		p.see(".item pre", token)
+		p.press(".item button", "Approve")
+		p.click("dialog .primary")
+		p.see("#toast", "Approved")
+		_, verdict = call(t, minted.URL+"/begin", "", begin)
+		assert.Contains(t, verdict, `"verdict":"run"`)
 	})
 
 	t.Run("keeps hostile text as text", func(t *testing.T) {
