@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"sync"
 	"time"
@@ -62,13 +63,12 @@ const MaxBatch = 1000
 // PublishBatch stores all the messages or none, and returns the sequence number of the last.
 func (s *Store) PublishBatch(ctx context.Context, msgs []*nats.Msg) (uint64, error) {
 	id := []string{rand.Text()[:10]}
+	part := &nats.Msg{Header: nats.Header{}} // publishing copies it
 	for i, msg := range msgs {
-		part := &nats.Msg{Subject: msg.Subject, Data: msg.Data, Header: nats.Header{
-			"Nats-Batch-Id": id, "Nats-Batch-Sequence": {strconv.Itoa(i + 1)},
-		}}
-		for name, value := range msg.Header {
-			part.Header[name] = value
-		}
+		part.Subject, part.Data = msg.Subject, msg.Data
+		clear(part.Header)
+		maps.Copy(part.Header, msg.Header)
+		part.Header["Nats-Batch-Id"], part.Header["Nats-Batch-Sequence"] = id, []string{strconv.Itoa(i + 1)}
 		if i == len(msgs)-1 {
 			part.Header["Nats-Batch-Commit"] = []string{"1"}
 			return s.Publish(ctx, part)
@@ -111,15 +111,15 @@ const (
 
 // append stores msg. One that is likely to conflict must go alone, because a
 // conflict fails its whole batch.
-func (a *appender) append(ctx context.Context, msg *nats.Msg, alone bool) (uint64, error) {
+func (a *appender) append(msg *nats.Msg, alone bool) (uint64, error) {
 	if alone || a.store.Replicas > 1 {
-		return a.store.Publish(ctx, msg)
+		return a.sendAlone(msg)
 	}
 	a.mu.Lock()
 	if !a.batching && a.alone < minBatch {
 		a.alone++
 		a.mu.Unlock()
-		seq, err := a.store.Publish(ctx, msg)
+		seq, err := a.sendAlone(msg)
 		a.mu.Lock()
 		a.alone--
 		a.mu.Unlock()
@@ -136,6 +136,12 @@ func (a *appender) append(ctx context.Context, msg *nats.Msg, alone bool) (uint6
 	a.mu.Unlock()
 	<-q.done
 	return q.seq, q.err
+}
+
+func (a *appender) sendAlone(msg *nats.Msg) (uint64, error) {
+	ctx, cancel := context.WithTimeout(a.store.link.Load().ctx, min(a.store.Timeout, requestTimeout))
+	defer cancel()
+	return a.store.Publish(ctx, msg)
 }
 
 func (a *appender) run() {
@@ -179,13 +185,11 @@ func (a *appender) gather(more int) []*queuedCommit {
 }
 
 func (a *appender) send(batch []*queuedCommit) {
-	ctx, cancel := context.WithTimeout(a.store.ctx, min(a.store.Timeout, 2*requestTimeout))
-	defer cancel()
 	if len(batch) < minBatch {
 		var sends sync.WaitGroup
 		for _, q := range batch {
 			sends.Go(func() {
-				q.seq, q.err = a.store.Publish(ctx, q.msg)
+				q.seq, q.err = a.sendAlone(q.msg)
 				close(q.done)
 			})
 		}
@@ -196,6 +200,8 @@ func (a *appender) send(batch []*queuedCommit) {
 	for i, q := range batch {
 		msgs[i] = q.msg
 	}
+	ctx, cancel := context.WithTimeout(a.store.link.Load().ctx, min(a.store.Timeout, 2*requestTimeout))
+	defer cancel()
 	last, err := a.store.PublishBatch(ctx, msgs)
 	if err != nil && !passing(err) && ctx.Err() == nil {
 		// The server does not say which commit was at fault.

@@ -97,7 +97,8 @@ func (w *Writer[S]) Commit(decide func(*Tx[S]) error) error {
 	w.mu.Unlock()
 	if lead && w.flush() {
 		go func() { // ends with the queue, and every decision in it has a caller who waits
-			for w.flush() {
+			for more := true; more; {
+				more = w.flush()
 			}
 		}()
 	}
@@ -250,9 +251,7 @@ func (w *Writer[S]) send(c *schemas.Commit, msg *nats.Msg, began time.Time) erro
 
 func (s *Store) append(msg *nats.Msg, alone bool) (uint64, error) {
 	send := func() (uint64, error) {
-		ctx, cancel := context.WithTimeout(s.link.Load().ctx, min(s.Timeout, requestTimeout))
-		defer cancel()
-		seq, err := s.appender.append(ctx, msg, alone)
+		seq, err := s.appender.append(msg, alone)
 		return seq, cutOff(s.ctx, err)
 	}
 	if s.Intercept != nil {

@@ -113,7 +113,12 @@ func (r *Run) Agent() string {
 func (r *Run) On() schemas.On { return schemas.On{Run: r.Path} }
 
 // Step returns the step at a key, or nil.
-func (r *Run) Step(key string) *Step { return r.byKey[key] }
+func (r *Run) Step(key string) *Step {
+	if n := len(r.Steps); n > 0 && r.Steps[n-1].Step == key {
+		return r.Steps[n-1] // the usual case, and far quicker than a map that has left the cache
+	}
+	return r.byKey[key]
+}
 
 // Status says where the run stands.
 func (r *Run) Status() schemas.Status {
@@ -150,7 +155,8 @@ func (r *Run) Why() (schemas.Reason, string) {
 // Lineage yields the run and then each ancestor.
 func (r *Run) Lineage() iter.Seq[*Run] {
 	return func(yield func(*Run) bool) {
-		for a := r; a != nil && yield(a); a = a.Parent {
+		for a := r; a != nil && yield(a); {
+			a = a.Parent
 		}
 	}
 }

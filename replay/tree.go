@@ -48,7 +48,12 @@ func (t *Tree) Draft() *Draft { return &t.draft }
 func (t *Tree) reset() { *t = Tree{} }
 
 // Run returns the run at path, "" being the root, or nil.
-func (t *Tree) Run(path string) *Run { return t.byPath[path] }
+func (t *Tree) Run(path string) *Run {
+	if path == "" {
+		return t.Root
+	}
+	return t.byPath[path]
+}
 
 // Find returns the run with the given id, or nil.
 func (t *Tree) Find(id string) *Run {

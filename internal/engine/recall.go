@@ -256,8 +256,9 @@ func (p position) deliver(rec *record, live []byte, decode func([]byte) error) e
 	} else if r != nil {
 		return &Refusal{r.Guard, r.Message}
 	}
-	data, err := live, error(nil)
+	data := live
 	if data == nil {
+		var err error
 		if data, err = p.fetch(rec.Output()); err != nil {
 			return err
 		}
