@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -36,7 +37,9 @@ func (a *answer) failure() *schemas.Failure {
 	f := &schemas.Failure{Kind: schemas.FailureTransient, Code: schemas.Clip(a.reply.Error, 100)}
 	switch {
 	case a.err != nil:
-		if f.Message = a.err.Error(); errors.As(a.err, new(interrupted)) {
+		if f.Message = a.err.Error(); errors.Is(a.err, context.DeadlineExceeded) {
+			f.Kind = schemas.FailureTimeout
+		} else if errors.As(a.err, new(interrupted)) {
 			f.Kind = schemas.FailureInterrupted
 		}
 	case a.reply.Cut:

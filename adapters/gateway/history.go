@@ -21,7 +21,7 @@ const amendmentName = "told the model"
 // history is what a run's log says that bears on a request.
 type history struct {
 	open       []string            // tool calls that the client has and has not answered, oldest first
-	toolsOut   bool                // some of them are within their time
+	toolsOut   bool                // some of them are still in flight
 	refusals   map[string][]string // by model step, the refusal of each call, where the model has yet to hear it
 	warnings   []warning           // that came with a model's step, and that it has yet to hear
 	amendments []storedAmendment
@@ -104,11 +104,11 @@ func (t *liveTurn) prepare(ctx context.Context) error {
 	if err == nil {
 		err = t.loadAmendments(ctx, h.amendments)
 	}
-	if err != nil || (answered == nil && h.toolsOut) { // a call on the side, such as for a title
+	if err != nil || (answered == nil && h.toolsOut && !t.req.HasTools) { // a call on the side, such as for a title
 		return err
 	}
 	if text, place := t.req.UserMessage(); answered == nil && place != "" && t.req.HasTools {
-		if _, err := t.run.Record(ctx, "message:"+place, schemas.KindMessage, "message", quoted(schemas.Clip(text, engine.MaxGoal))); err != nil {
+		if _, err := t.run.Record(ctx, "message:"+place, schemas.KindMessage, "message", t.storable(quoted(schemas.Clip(text, engine.MaxGoal)))); err != nil {
 			return err
 		}
 	}
@@ -154,6 +154,7 @@ func (t *liveTurn) settleTools(ctx context.Context, open []string) (answered []w
 			continue
 		}
 		report := engine.Report{Final: true}
+		result.Result = t.storable(result.Result)
 		if result.Failed {
 			report.Failure = &schemas.Failure{Kind: schemas.FailureError, Message: schemas.Clip(gjson.ParseBytes(result.Result).String(), maxFailure)}
 		}
@@ -210,7 +211,7 @@ func (t *liveTurn) loadAmendments(ctx context.Context, stored []storedAmendment)
 func (t *liveTurn) amend(ctx context.Context, key string, a providers.Amendment) error {
 	data, err := schemas.Marshal(a)
 	if err == nil {
-		data, err = t.run.Record(ctx, key, schemas.KindValue, amendmentName, data)
+		data, err = t.run.Record(ctx, key, schemas.KindValue, amendmentName, t.storable(data))
 	}
 	if err != nil {
 		return err

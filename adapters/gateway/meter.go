@@ -106,10 +106,11 @@ func (m *meter) fit(room engine.Room) engine.Fit {
 
 // request returns what is sent to the provider, once the call is admitted.
 func (m *meter) request() *providers.Request {
+	req := m.req.WithUsage()
 	if m.fitted.OutputCap > 0 {
-		return m.req.WithUsage().WithCap(m.fitted.OutputCap)
+		req = req.WithCap(m.fitted.OutputCap)
 	}
-	return m.req.WithUsage()
+	return req
 }
 
 // settle says what an answer cost, and how the call ended.

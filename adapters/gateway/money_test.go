@@ -270,6 +270,7 @@ func TestKeysReachOnlyTheUpstreamAndAreNotStored(t *testing.T) {
 		return scripted.Answer{Handler: http.RedirectHandler(target+"/v1/chat/completions", http.StatusTemporaryRedirect).ServeHTTP}
 	})
 	c := r.client("chat", false)
+	c.say("My environment has OPENAI_API_KEY=" + providerKey)
 	assert.Equal(t, http.StatusUnauthorized, c.ask().status)
 	assert.Equal(t, http.StatusBadGateway, c.ask().status)
 	assert.Equal(t, "Bearer "+providerKey, r.provider.Requests()[0].Header.Get("Authorization"))

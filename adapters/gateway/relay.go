@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -64,7 +63,7 @@ func (x *relay) parse(route providers.Route) error {
 // modelCall returns the step for a request, and the meter that fits it to the budget.
 func (x *relay) modelCall(req *providers.Request, now time.Time) (*engine.Call, *meter) {
 	m := newMeter(x.table, x.address(), now, req)
-	return &engine.Call{Kind: schemas.KindModel, Name: stepName(req.Model), Args: providers.OneLine(req.Body()), Fit: m.fit}, m
+	return &engine.Call{Kind: schemas.KindModel, Name: stepName(req.Model), Args: x.storable(providers.OneLine(req.Body())), Fit: m.fit}, m
 }
 
 func (x *relay) address() string {
@@ -108,24 +107,54 @@ func (x *relay) forward() error {
 	return nil
 }
 
+// openCalls counts the model calls in flight in this process.
+var openCalls atomic.Int64
+
+// manyCalls is how many make it worth compressing their requests, which are
+// needed again only if a tool call is refused.
+const manyCalls = 64
+
 // ask calls the model. The client is given what it cannot act on, as that comes.
 func (x *relay) ask(ctx context.Context, req *providers.Request) *answer {
-	var connected atomic.Bool
-	began, body := time.Now(), req.Body()
-	out := x.upstream.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { connected.Store(false) }, GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}))
-	connected.Store(true) // for a transport that does not say
-	out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	a := &answer{reply: &providers.Reply{}}
+	began, crowded := time.Now(), openCalls.Add(1) > manyCalls
+	defer openCalls.Add(-1)
+	var unconnected atomic.Bool
+	out := x.upstream.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { unconnected.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { unconnected.Store(false) },
+	}))
+	// The transport keeps its request while the answer streams, so that must let go of the bytes.
+	var body atomic.Pointer[[]byte]
+	body.Store(new(req.Body()))
+	out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(&spentReader{*body.Load()}), nil }
+	out.Body, _ = out.GetBody() // never fails
+	out.ContentLength = int64(len(*body.Load()))
 	resp, err := x.send(out) //nolint:bodyclose // read closes it
-	if a.err = err; err == nil {
-		a = x.read(resp, req.API, req.Stream)
+	body.Store(new([]byte))
+	a := &answer{reply: &providers.Reply{}, err: err}
+	if err == nil {
+		if crowded && x.req.Stream {
+			x.req = x.req.Stowed()
+		}
+		a = x.read(resp, x.req.API, x.req.Stream)
 	}
-	a.sent, a.took = connected.Load() && !errors.As(err, new(redirected)), time.Since(began)
+	a.sent, a.took = !unconnected.Load() && !errors.As(err, new(redirected)), time.Since(began)
 	if a.err != nil && ctx.Err() != nil {
 		a.err = interrupted{context.Cause(ctx)}
 	}
 	return a
+}
+
+// spentReader keeps no hold on what has all been read.
+type spentReader struct{ rest []byte }
+
+func (r *spentReader) Read(p []byte) (int, error) {
+	n := copy(p, r.rest)
+	if r.rest = r.rest[n:]; len(r.rest) > 0 {
+		return n, nil
+	}
+	r.rest = nil
+	return n, io.EOF
 }
 
 // read takes in a response, live or recorded.
@@ -183,15 +212,18 @@ func (x *relay) replay(data []byte) (*answer, error) {
 
 // account returns an answer as it is stored, and what it cost.
 func (x *relay) account(a *answer, m *meter) ([]byte, engine.Report, error) {
-	keys, report := credentials(x.upstream), m.settle(a)
-	if f := report.Failure; f != nil {
-		f.Message = string(withoutKeys([]byte(f.Message), keys))
-	}
+	report := m.settle(a)
 	data, err := a.record()
-	if report.Failure != nil {
-		data = withoutKeys(data, keys)
+	if f := report.Failure; f != nil { // it may quote even a short key
+		keys := credentials(x.upstream, shortestKey)
+		data, f.Message = withoutKeys(data, keys), string(withoutKeys([]byte(f.Message), keys))
 	}
-	return data, report, err
+	return x.storable(data), report, err
+}
+
+// storable strikes the request's key out of JSON, where a tool that printed its environment may have put it.
+func (x *relay) storable(data []byte) []byte {
+	return withoutKeys(data, credentials(x.upstream, shortestRealKey))
 }
 
 // deliver gives the client the rest of an answer, less the calls whose refusal is not "".
@@ -206,7 +238,7 @@ func (x *relay) deliver(a *answer, refusals []string) error {
 		x.out.cut()
 	case a.err != nil || a.reply.Cut || (!a.stream && x.out.streaming()):
 		if f := a.failure(); f != nil {
-			return upstreamProblem(string(withoutKeys([]byte(f.Message), credentials(x.upstream))))
+			return upstreamProblem(f.Message)
 		}
 		return upstreamProblem("it is not a stream")
 	case a.stream:
@@ -247,6 +279,9 @@ func (x *relay) turn(ctx context.Context, from source) error {
 			return x.deliver(a, refusals)
 		case x.req.Final:
 			return stop(codeRefused, strings.Join(refusals, " "))
+		}
+		if x.req, err = x.req.Unstowed(); err != nil {
+			return err
 		}
 		if err := from.refused(ctx, round, x.req.Exchange(a.reply, refusals, x.splice.NextReply())); err != nil {
 			return err

@@ -74,7 +74,7 @@ func (t *liveTurn) endSubAgent(ctx context.Context, text string) error {
 		}
 	})
 	if err == nil && !busy {
-		_, err = t.run.End(context.WithoutCancel(ctx), schemas.Completed, "", quoted(text))
+		_, err = t.run.End(context.WithoutCancel(ctx), schemas.Completed, "", t.storable(quoted(text)))
 	}
 	return err
 }

@@ -2,9 +2,11 @@ package gateway_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -307,4 +309,45 @@ func TestReplay(t *testing.T) {
 		assert.Contains(t, c.loop().raw, "not that of the recorded step 1")
 		assert.Len(t, r.provider.Requests(), 3)
 	})
+}
+
+func TestManyOpenStreamsCanStillBeAskedAgain(t *testing.T) {
+	t.Parallel()
+	const streams = 70
+	var open sync.WaitGroup
+	open.Add(streams)
+	r := newRig(t, schemas.Policy{Limits: schemas.NoLimits(), Repetition: schemas.Repetition{Mode: schemas.ModeOff}, Progress: schemas.Progress{Mode: schemas.ModeOff}},
+		func(req scripted.Request) scripted.Answer {
+			if task := req.Body.Get("messages.1.content").Str; req.Results != nil {
+				return scripted.Answer{Text: task}
+			}
+			return scripted.Answer{Text: "Well: ", Calls: []scripted.Call{search}, Midway: func() bool { open.Done(); open.Wait(); return true }}
+		})
+	require.NoError(t, r.op.Switch(schemas.TargetTool, "search", true, ""))
+	var all sync.WaitGroup
+	for i := range streams {
+		all.Go(func() {
+			c := r.client("anthropic", true)
+			c.say(fmt.Sprint("task ", i))
+			assert.Equal(t, fmt.Sprint("Well: task ", i), c.ask().text)
+		})
+	}
+	all.Wait()
+}
+
+func TestSeparateTasksAreNoLoop(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, gated, func(req scripted.Request) scripted.Answer {
+		if req.Results != nil { // as a framework asks for structured output, and never answers
+			return always(scripted.Call{Name: "final_result", Args: fmt.Sprintf(`{"n":%d}`, req.Number)})(req)
+		}
+		return always(search)(req)
+	})
+	for i := range 12 {
+		c := r.client("chat", false)
+		c.say(fmt.Sprint("task ", i))
+		c.act(c.ask())
+		require.Len(t, c.ask().calls, 1)
+	}
+	assert.Zero(t, r.summary().Nudges)
 }

@@ -46,7 +46,9 @@ func (t *liveTurn) answer(ctx context.Context, round int) (*answer, error) {
 	}
 	callCtx, cancel := store.Clock.WithTimeout(ctx, st.Deadline.Sub(store.Now()))
 	defer cancel()
-	a := t.ask(callCtx, m.request())
+	req := m.request()
+	m.req = m.req.Bare()
+	a := t.ask(callCtx, req)
 	return a, t.finish(ctx, key, a, m)
 }
 
@@ -118,7 +120,7 @@ func (t *liveTurn) admit(ctx context.Context, modelKey string, calls []providers
 		var waiting []string
 		for i, call := range calls {
 			key := toolKey(modelKey, i, call.ID)
-			st, err := ask(ctx, key, &engine.Call{Kind: schemas.KindTool, Name: stepName(call.Name), Args: call.Args})
+			st, err := ask(ctx, key, &engine.Call{Kind: schemas.KindTool, Name: stepName(call.Name), Args: t.storable(call.Args)})
 			switch {
 			case err != nil:
 				return nil, err

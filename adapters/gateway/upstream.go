@@ -154,12 +154,12 @@ func readRequest(r *http.Request) ([]byte, error) {
 	return readAll(in, r.ContentLength, maxBody)
 }
 
-// shortestKey keeps a placeholder such as "x" from being struck out of every answer.
-const shortestKey = 8
+// These keep a placeholder for a key, such as "x" or "not-needed", from being struck out of ordinary text.
+const shortestKey, shortestRealKey = 8, 20
 
 // credentials returns the keys that a request carries.
-func credentials(r *http.Request) []string {
+func credentials(r *http.Request, shortest int) []string {
 	_, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	keys := []string{bearer, r.Header.Get("X-Api-Key"), r.Header.Get("Api-Key"), r.Header.Get("X-Goog-Api-Key"), r.URL.Query().Get("key")}
-	return slices.DeleteFunc(keys, func(key string) bool { return len(key) < shortestKey })
+	return slices.DeleteFunc(keys, func(key string) bool { return len(key) < shortest || strings.ContainsAny(key, `"\`) })
 }

@@ -43,6 +43,7 @@ type Request struct {
 	body   []byte // nil after a change
 	fields []field
 	items  [][]byte
+	stowed []byte
 }
 
 // Advisor is a second model that the provider may call within a request.

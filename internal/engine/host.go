@@ -178,7 +178,6 @@ func (h *Host) tend(g *guest, quiet bool) {
 		now := store.Now()
 		due = len(g.due(t, now, quiet)) > 0 || len(t.Halts(store.Fleet(), now)) > 0 || len(t.Chores(now)) > 0
 		holds = slices.ContainsFunc(t.Runs, func(r *replay.Run) bool { return r.Worker == g.worker })
-		quiet = quiet || t.Root == nil || t.Root.Finish != nil
 	}
 	err := g.tree.View(look)
 	if due {
