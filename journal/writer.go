@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -133,7 +134,7 @@ func (w *Writer[S]) flush() (more bool) {
 		}
 		close(d.done)
 	}
-	w.queue = append(w.queue[:0], w.queue[taken:]...)
+	w.queue = slices.Delete(w.queue, 0, taken) // which clears them: a decision holds its payloads
 	if took > 0 && w.isContended() {
 		// Among processes the recent winner yields. Backing off the losers starves them.
 		w.mu.Unlock()
