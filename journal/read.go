@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -34,7 +35,27 @@ func (s *Store) LastSeq(ctx context.Context, stream, filter string) (seq uint64,
 }
 
 func lastOnLeader(ctx context.Context, nc *nats.Conn, stream, filter string) (uint64, error) {
-	request, err := json.Marshal(map[string]string{"last_by_subj": filter})
+	return seqOnLeader(ctx, nc, stream, server.JSApiMsgGetRequest{LastFor: filter})
+}
+
+// hasAfter reports whether a log has a message after seq. Unlike LastSeq, it
+// does not fetch a commit to find that there is no news.
+func (s *Store) hasAfter(ctx context.Context, subject string, seq uint64) (bool, error) {
+	if s.Confined != "" || seq == 0 {
+		last, err := s.LastSeq(ctx, Stream, subject)
+		return last > seq, err
+	}
+	var next uint64
+	err := s.Retry(ctx, func(ctx context.Context) (err error) {
+		next, err = seqOnLeader(ctx, s.Conn, Stream, server.JSApiMsgGetRequest{Seq: seq + 1, NextFor: subject})
+		return err
+	})
+	return next != 0, err
+}
+
+// seqOnLeader returns the sequence number of the message asked for, or zero.
+func seqOnLeader(ctx context.Context, nc *nats.Conn, stream string, which server.JSApiMsgGetRequest) (uint64, error) {
+	request, err := json.Marshal(which)
 	if err != nil {
 		return 0, err
 	}

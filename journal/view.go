@@ -78,8 +78,7 @@ func (w *Writer[S]) Await(ctx context.Context, ready func(S) bool) error {
 
 // CatchUp is Sync, if the log has anything that the Writer has not.
 func (w *Writer[S]) CatchUp(ctx context.Context) error {
-	last, err := w.store.LastSeq(ctx, Stream, w.subject)
-	if err != nil || last <= w.Seq() {
+	if news, err := w.store.hasAfter(ctx, w.subject, w.Seq()); err != nil || !news {
 		return err
 	}
 	return w.Sync(ctx)

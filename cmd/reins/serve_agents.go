@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"runtime/debug"
 
 	"github.com/reins/reins/adapters/gateway"
 	"github.com/reins/reins/adapters/stepapi"
@@ -25,6 +26,7 @@ func serveAgents(ctx context.Context, s service) error {
 	if err != nil {
 		return err
 	}
+	boundGarbage()
 	e.Prices = table
 	host := e.NewHost()
 	s.tasks.Go(func() error {
@@ -38,4 +40,16 @@ func serveAgents(ctx context.Context, s service) error {
 	s.Operator(stepapi.MintPattern, http.HandlerFunc(steps.Mint))
 	s.Public(stepapi.OpenAPIPattern, http.HandlerFunc(stepapi.ServeOpenAPI))
 	return nil
+}
+
+// ballast is never touched, so it takes no memory. It keeps collections rare while the heap is small.
+var ballast []byte
+
+// boundGarbage lets garbage grow to 32 MiB and a quarter of the heap. By default
+// it may equal the heap, which would double what many open streams cost.
+func boundGarbage() {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" && ballast == nil {
+		ballast = make([]byte, 128<<20)
+		debug.SetGCPercent(25)
+	}
 }
