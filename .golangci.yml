@@ -20,6 +20,8 @@ linters:
         - fmt.Fprintln
         - (io.Closer).Close
         - (*os.File).Close
+        - (net.Listener).Close
+        - (net.Conn).Close
     gocritic:
       disabled-checks:
         - appendAssign
