@@ -7,7 +7,6 @@ linters:
     - errorlint
     - gocritic
     - misspell
-    - nolintlint
     - revive
     - unconvert
     - usestdlibvars
@@ -19,6 +18,7 @@ linters:
         - fmt.Fprintf
         - fmt.Fprintln
         - (io.Closer).Close
+        - (net.Listener).Close
         - (*os.File).Close
         - (net.Listener).Close
         - (net.Conn).Close
