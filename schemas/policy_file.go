@@ -10,16 +10,19 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// Limits of a policy file. The YAML parser's time grows faster than its input
-// with nesting, so open brackets are counted first.
+// Limits of a policy file. The YAML parser gives each value a copy of its whole
+// path, so nesting and the length of keys are checked before it runs.
 const (
-	MaxPolicyFile     = 256 << 10
-	maxPolicyBrackets = 4 * maxTools
+	MaxPolicyFile  = 256 << 10
+	maxPolicyDepth = 16
+	maxPolicyKey   = 512
 )
 
 // ParsePolicy reads a policy from YAML or JSON. Keys and codes may be in any
@@ -40,10 +43,14 @@ func ParseSettings[T any](data []byte, what string, into *T) error {
 	if err != nil {
 		return err
 	}
-	if len(data) > MaxPolicyFile || strings.Count(text, "[")+strings.Count(text, "{") > maxPolicyBrackets {
-		return fmt.Errorf("a %s may have at most %d bytes and %d opening brackets", what, MaxPolicyFile, maxPolicyBrackets)
+	if len(data) > MaxPolicyFile {
+		return fmt.Errorf("a %s may have at most %d KiB", what, MaxPolicyFile>>10)
 	}
-	file, err := parser.ParseBytes([]byte(strings.ReplaceAll(text, "\r\n", "\n")), 0)
+	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\r\n", "\n"))
+	if err := checkPaths(tokens); err != nil {
+		return err
+	}
+	file, err := parser.Parse(tokens, 0)
 	if err != nil {
 		if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
 			return fmt.Errorf("line %d: %s", syntax.GetToken().Position.Line, syntax.GetMessage())
@@ -60,6 +67,39 @@ func ParseSettings[T any](data []byte, what string, into *T) error {
 		return fmt.Errorf("it holds %d YAML documents, and a %s is exactly one", len(bodies), what)
 	}
 	return policyReader{}.read(bodies[0], reflect.ValueOf(into).Elem(), what)
+}
+
+// checkPaths refuses nesting that is too deep, and keys that are too long.
+func checkPaths(tokens token.Tokens) error {
+	const bracket = 0
+	var open []int // for each level, the column of its key or dash, or bracket
+	closeFrom := func(column int) {
+		for len(open) > 0 && open[len(open)-1] >= column {
+			open = open[:len(open)-1]
+		}
+	}
+	for _, t := range tokens {
+		switch {
+		case t.Type == token.SequenceStartType || t.Type == token.MappingStartType:
+			open = append(open, bracket)
+		case t.Type == token.SequenceEndType || t.Type == token.MappingEndType:
+			closeFrom(bracket + 1)
+			open = open[:max(len(open)-1, 0)]
+		case t.Type == token.CollectEntryType:
+			closeFrom(bracket + 1)
+		case t.Type == token.SequenceEntryType || t.Type == token.MappingKeyType || t.NextType() == token.MappingValueType:
+			if len(t.Value) > maxPolicyKey {
+				return fmt.Errorf("line %d: a key may have at most %d bytes", t.Position.Line, maxPolicyKey)
+			}
+			column := max(t.Position.Column, bracket+1)
+			closeFrom(column)
+			open = append(open, column)
+		}
+		if len(open) > maxPolicyDepth {
+			return fmt.Errorf("line %d: keys, lists and brackets are nested more than %d deep", t.Position.Line, maxPolicyDepth)
+		}
+	}
+	return nil
 }
 
 // policyReader fills a Go value from YAML nodes. It holds the anchors seen so far.

@@ -105,7 +105,11 @@ func TestABadPolicyFileNamesTheLineAndCause(t *testing.T) {
 		"- steps":                            "it takes keys with values",
 		"":                                   "0 YAML documents",
 		"steps: 1\n---\nsteps: 2":            "2 YAML documents",
-		strings.Repeat("[", 100_000):         "opening brackets",
+		strings.Repeat("[", 100_000):         "nested more than 16 deep",
+		strings.Repeat("- ", 100_000):        "nested more than 16 deep",
+		strings.Repeat("? ", 100_000):        "nested more than 16 deep",
+		strings.Repeat("k", 513) + ": 1":     "a key may have at most 512 bytes",
+		strings.Repeat("#", 300_000):         "at most 256 KiB",
 	} {
 		_, err := schemas.ParsePolicy([]byte(text))
 		assert.ErrorContains(t, err, want, "%.40q", text)
