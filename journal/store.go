@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -75,6 +76,10 @@ const (
 	maxReaders     = 32
 )
 
+// hostAndPort matches a server's address that lacks its scheme. Taken for a
+// directory, it would be a private journal, outside the fleet's ceilings.
+var hostAndPort = regexp.MustCompile(`^[^/\\]+:\d+$`)
+
 // IsServer reports whether a target names a NATS server rather than a directory.
 func IsServer(target string) bool {
 	return strings.Contains(target, "://") || strings.HasPrefix(target, contextPrefix)
@@ -135,9 +140,14 @@ func (s *Store) connect(ctx context.Context, target string) (err error) {
 			}
 		}),
 	}
-	if IsServer(target) {
+	switch {
+	case IsServer(target):
 		s.Conn, err = connectServer(target, s.Options, common)
-	} else {
+	case hostAndPort.MatchString(target):
+		err = errors.New("it looks like an address: start it with nats:// for a server, or with ./ for a directory")
+	case target == "~" || strings.HasPrefix(target, "~/"):
+		err = errors.New("no shell has expanded the ~: write the directory's path in full")
+	default:
 		s.Conn, s.embedded, err = connectEmbedded(target, s.Options, common)
 	}
 	if err != nil {
