@@ -79,7 +79,7 @@ oldest alert, or at --since.`,
 		Args: cobra.NoArgs, RunE: a.operate(existing, a.listSubscribers),
 	}, &cobra.Command{
 		Use: "unsubscribe NAME", Short: "Forget a subscriber",
-		Args: cobra.ExactArgs(1), RunE: a.operate(existing, a.unsubscribe),
+		Args: takes(1), RunE: a.operate(existing, a.unsubscribe),
 	})
 	return cmd
 }

@@ -63,7 +63,7 @@ func (a *app) decideCommand(approve bool) *cobra.Command {
 		Use:     "deny REQUEST",
 		Short:   "Refuse one call; the model is given your note",
 		Example: `  reins deny order-4711@1.Zm9vYmFy --note "refund only the shipping"`,
-		Args:    cobra.ExactArgs(1),
+		Args:    takes(1),
 	}
 	sentence := "Denied."
 	if approve {

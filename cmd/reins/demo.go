@@ -30,7 +30,7 @@ func (a *app) demoCommand() *cobra.Command {
 	limits.add(cmd.Flags())
 	a.addDemoServer(cmd)
 	cmd.AddCommand(&cobra.Command{
-		Use: "crash-worker RUN BANK", Hidden: true, Args: cobra.ExactArgs(2),
+		Use: "crash-worker RUN BANK", Hidden: true, Args: takes(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			j, err := a.openLibrary(cmd.Context(), os.Getenv("REINS_JOURNAL"))
 			if err != nil {

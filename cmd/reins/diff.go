@@ -19,7 +19,7 @@ func (a *app) diffCommand() *cobra.Command {
 		Use:     "diff A B",
 		Short:   "Show where two runs first differ, and their totals side by side",
 		Example: "  reins diff order-4711 order-4711-fork-1",
-		Args:    cobra.ExactArgs(2),
+		Args:    takes(2),
 		RunE: a.operate(existing, func(ctx context.Context, op operator.Operator, ids []string) error {
 			_, first, err := op.Recording(ctx, ids[0])
 			if err != nil {

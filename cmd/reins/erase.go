@@ -22,7 +22,7 @@ func (a *app) eraseCommand() *cobra.Command {
 
 Arguments, results, goals, labels and messages are overwritten on disk. Ids, tool
 names and costs stay, and the ids cannot run again. It cannot be undone, so a
-filter without --yes only lists what it selects.`,
+filter without --yes only lists what it selects, and a child's id needs --yes too.`,
 		Example: "  reins erase order-4711\n  reins erase --label customer=4711 --yes",
 		Args: func(_ *cobra.Command, ids []string) error {
 			if (len(ids) > 0) == (filter.used || (a.tenant != "" && len(ids) == 0)) {
@@ -32,11 +32,13 @@ filter without --yes only lists what it selects.`,
 		},
 	}
 	filter.add(cmd.Flags())
-	cmd.Flags().BoolVar(&yes, "yes", false, "erase what the filter selects")
+	cmd.Flags().BoolVar(&yes, "yes", false, "erase what the filter selects, or the whole tree of a child")
 	cmd.RunE = a.operate(existing, func(ctx context.Context, op operator.Operator, ids []string) (err error) {
 		runs := make([]schemas.Summary, len(ids))
 		for i := 0; i < len(ids) && err == nil; i++ {
-			runs[i], err = op.Summary(ctx, ids[i])
+			if runs[i], err = op.Summary(ctx, ids[i]); err == nil && runs[i].Parent != "" && !yes {
+				err = fmt.Errorf("nothing was erased: %q is a child, so add --yes to erase the whole tree of %q", ids[i], runs[i].Root)
+			}
 		}
 		if len(ids) == 0 {
 			runs, err = index.List(ctx, op.Store, filter.in(a.tenant))

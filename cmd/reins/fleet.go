@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/reins/reins/guards"
 	"github.com/reins/reins/internal/operator"
 	"github.com/reins/reins/schemas"
 )
@@ -18,13 +20,21 @@ func (a *app) switchCommand(disable bool) *cobra.Command {
 		Use:     "enable tool|agent|tenant NAME",
 		Short:   "Undo disable; runs that it halted need reins resume",
 		Example: "  reins enable tool refund",
-		Args: cobra.MatchAll(cobra.ExactArgs(2), func(_ *cobra.Command, args []string) (err error) {
+		Args: cobra.MatchAll(takes(2), func(_ *cobra.Command, args []string) (err error) {
 			target, err = schemas.ParseCode("kind", args[0], schemas.Targets)
 			return err
 		}),
 		RunE: a.operate(existing, func(ctx context.Context, op operator.Operator, args []string) error {
+			before, err := op.Fleet(ctx)
+			if err != nil {
+				return err
+			}
 			if err := op.Switch(target, args[1], disable, note); err != nil {
 				return err
+			}
+			named := func(s *schemas.SwitchSet) bool { return guards.SwitchOf(s.Target, s.Name) == guards.SwitchOf(target, args[1]) }
+			if !disable && !slices.ContainsFunc(before.Disabled, named) {
+				a.say("the %s %q was not disabled", target, args[1])
 			}
 			return a.printFleet(ctx, op)
 		}),

@@ -30,7 +30,7 @@ A worker that has registered the run's agent takes the fork up. If the original
 was started with reins.Run, call Run with the fork's id.`,
 		Example: `  reins fork order-4711 --at 3
   reins fork order-4711 --at 3 --result '{"in_stock":true}' --id order-4711-b`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1),
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&how.At, "at", 0, "copy the run up to the answer of step `N`; 0 copies no step")

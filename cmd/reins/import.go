@@ -30,9 +30,10 @@ func (a *app) importCommand() *cobra.Command {
 
 It reads message lists in OpenAI's or Anthropic's form, Claude Code transcripts,
 Codex rollouts and the output of reins export, gzipped or not; - is standard input.
-Importing twice adds nothing. An imported run is never halted, and is not spend.`,
+Importing twice adds nothing. An imported run is never halted, and is not spend.
+An export keeps its own tenants, whatever --tenant says.`,
 		Example: "  reins import runs.jsonl.gz\n  reins import ~/.claude/projects --tenant me",
-		Args:    cobra.MinimumNArgs(1),
+		Args:    takesSome,
 		RunE:    a.operate(create, a.importFiles),
 	}
 }

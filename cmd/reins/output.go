@@ -88,7 +88,10 @@ func shellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}
-	return "'" + strings.ReplaceAll(display.Escape(text), "'", `'\''`) + "'"
+	if display.Escape(text) != text { // only these quotes turn an escape back into its character
+		return "$'" + display.Escape(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(text)) + "'"
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // standing reads "finished (budget_cost)".

@@ -36,7 +36,7 @@ func (a *app) pricesCommand() *cobra.Command {
 		Example: `  reins prices claude-sonnet-4-5
   reins prices openai/gpt-5 --base-url https://openrouter.ai/api/v1
   reins prices llama3.3 --prices prices.yaml`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			table, err := file.load()
 			if err != nil {

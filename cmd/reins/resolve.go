@@ -17,7 +17,7 @@ func (a *app) resolveCommand() *cobra.Command {
 		Short: "Record what really became of a step that is in doubt",
 		Example: `  reins resolve order-4711 --done --result '{"refund":"re_123"}'
   reins resolve order-4711 --step 2 --not-done --note "the bank has no such payment"`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1),
 		RunE: a.operate(existing, func(ctx context.Context, op operator.Operator, args []string) error {
 			if word.Done == notDone {
 				return usagef("say either --done or --not-done")

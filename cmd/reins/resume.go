@@ -20,7 +20,7 @@ What the run has spent still counts. A worker that has registered the run's agen
 takes it up; a run that was started with reins.Run needs another call of Run.`,
 		Example: `  reins resume order-4711 --max-cost 5
   reins resume order-4711 --accept-divergence`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1),
 		RunE: a.operate(existing, func(ctx context.Context, op operator.Operator, args []string) (err error) {
 			if how.Limits, err = limits.onlyLimits(); err != nil {
 				return err

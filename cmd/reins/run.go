@@ -16,6 +16,7 @@ import (
 
 	"github.com/reins/reins/adapters/gateway"
 	"github.com/reins/reins/adapters/stepapi"
+	"github.com/reins/reins/consumers/index"
 	"github.com/reins/reins/internal/display"
 	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/internal/process"
@@ -56,7 +57,7 @@ The exit status is the command's, or 3 if the run was halted, or 4 if it is park
 		Example: `  reins run --max-cost 2 -- python agent.py
   reins run --policy policy.yaml -- claude -p "Fix the failing test"
   reins run --replay run-4kq2 -- python agent.py`,
-		Args: cobra.MinimumNArgs(1),
+		Args: takesSome,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.runAgent(cmd.Context(), f, args) },
 	}
 	flags := cmd.Flags()
@@ -66,7 +67,12 @@ The exit status is the command's, or 3 if the run was halted, or 4 if it is park
 	flags.StringVar(&f.id, "id", "", "the run's `ID`; that of an unfinished run goes on with its budget (default random)")
 	flags.StringVar(&f.Agent, "agent", "", "the agent's `NAME`, for filters and reins disable (default the command's)")
 	flags.StringVar(&f.Goal, "goal", "", "what the run is asked to do, as `TEXT` (default the command line)")
-	flags.StringToStringVar(&f.Labels, "label", nil, "a label, as `KEY=VALUE` (repeat for several)")
+	flags.Func("label", "a label, as `KEY=VALUE` (repeat for several)", func(text string) error {
+		labels := index.Filter{Labels: f.Labels} // read as a filter reads it, so that the same words find the run
+		err := labels.Set("label", text)
+		f.Labels = labels.Labels
+		return err
+	})
 	flags.DurationVar(&f.grace, "grace", 5*time.Second, "the `TIME` that the command has to exit by itself after a halt")
 	flags.StringVar(&f.replay, "replay", "", "answer from the recorded `RUN`, and call no provider")
 	flags.BoolVar(&f.runTools, "run-tools", false, "with --replay, hand the command recorded tool calls, which it will run again")
@@ -114,7 +120,9 @@ func (a *app) runAgent(ctx context.Context, f runFlags, args []string) error {
 // notAdmitted is a verdict against a nested run.
 type notAdmitted struct{ stepapi.Verdict }
 
-func (e notAdmitted) Error() string { return "the command was not started: " + e.Message }
+func (e notAdmitted) Error() string {
+	return "the command was not started as a child of the run that " + runURLVariable + " names: " + e.Message
+}
 
 func (a *app) notSpawned(err error) error {
 	v, ok := errors.AsType[notAdmitted](err)

@@ -24,7 +24,7 @@ func (a *app) runsCommand() *cobra.Command {
 		Example: `  reins runs --status parked
   reins runs --reason budget_cost --since 24h
   reins runs --label customer=acme --json`,
-		Args: cobra.NoArgs,
+		Args: takes(0),
 	}
 	filter.add(cmd.Flags())
 	cmd.Flags().BoolVar(&filter.Roots, "roots", false, "leave out child runs")

@@ -21,7 +21,7 @@ const previewSize, jsonPayloadSize = 512, 64 << 10
 type showFlags struct {
 	follow, reveal bool
 	step, at       int
-	past           bool // at was given
+	single, past   bool // step, or at, was given
 }
 
 func (a *app) showCommand() *cobra.Command {
@@ -33,7 +33,7 @@ func (a *app) showCommand() *cobra.Command {
   reins show order-4711 --step 3
   reins show order-4711 --at 3
   reins show order-4711/research --follow`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1),
 		RunE: a.operate(existing, func(ctx context.Context, op operator.Operator, args []string) error {
 			return a.show(ctx, op, args[0], flags)
 		}),
@@ -42,7 +42,9 @@ func (a *app) showCommand() *cobra.Command {
 	cmd.Flags().IntVar(&flags.step, "step", 0, "print step `N` alone, with its whole arguments and result")
 	cmd.Flags().BoolVar(&flags.reveal, "reveal", false, "do not mask what looks like a secret")
 	cmd.Flags().IntVar(&flags.at, "at", 0, "show the run as it stood when step `N` was answered; 0 is its start")
-	cmd.PreRun = func(cmd *cobra.Command, _ []string) { flags.past = cmd.Flags().Changed("at") }
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		flags.single, flags.past = cmd.Flags().Changed("step"), cmd.Flags().Changed("at")
+	}
 	cmd.MarkFlagsMutuallyExclusive("follow", "step", "at")
 	return cmd
 }
@@ -68,7 +70,7 @@ func (a *app) show(ctx context.Context, op operator.Operator, id string, flags s
 	if a.json {
 		options.PayloadSize = jsonPayloadSize
 	}
-	if flags.step != 0 {
+	if flags.single {
 		return errors.Join(a.showStep(r, flags.step, options), damage)
 	}
 	if flags.past {

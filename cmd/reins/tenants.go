@@ -37,7 +37,7 @@ func (a *app) setTenantCommand() *cobra.Command {
 		Use:     "set TENANT",
 		Short:   "Set a tenant's daily ceiling; what it has spent today counts",
 		Example: "  reins tenants set acme --max-cost 50 --max-runs 2000 --zone Asia/Tokyo",
-		Args: cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error {
+		Args: cobra.MatchAll(takes(1), func(*cobra.Command, []string) error {
 			if c == (operator.Ceiling{}) {
 				return errors.New("give at least one of --max-cost, --max-tokens, --max-runs and --zone")
 			}

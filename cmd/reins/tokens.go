@@ -22,7 +22,7 @@ func (a *app) tokensCommand() *cobra.Command {
 		Args: cobra.NoArgs, RunE: cmd.RunE,
 	}, &cobra.Command{
 		Use: "revoke NAME", Short: "End a token, on every replica at once",
-		Args: cobra.ExactArgs(1), RunE: a.withTokens(existing, a.revokeToken),
+		Args: takes(1), RunE: a.withTokens(existing, a.revokeToken),
 	})
 	return cmd
 }
@@ -43,7 +43,7 @@ func (a *app) addTokenCommand() *cobra.Command {
 		Use:     "add NAME",
 		Short:   "Make a token and print it, once; the journal records NAME as who decided",
 		Example: "  reins tokens add ana\n  reins tokens add prometheus --read-only > reins.token",
-		Args:    cobra.ExactArgs(1),
+		Args:    takes(1),
 		RunE: a.withTokens(create, func(ctx context.Context, keeper *tokens.Keeper, args []string) error {
 			secret, err := keeper.Add(ctx, args[0], readOnly)
 			if err != nil {

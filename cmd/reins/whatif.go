@@ -134,7 +134,7 @@ func (job *whatifJob) report(base schemas.Policy) (err error) {
 	switch {
 	case len(trials) == 0 && failed:
 	case len(trials) == 0:
-		return errors.New("no recorded runs were found there")
+		return errors.New("there are no runs to try the policy on")
 	case job.flags.suggest:
 		err = job.printSuggestion(base, needs, trials)
 	default:

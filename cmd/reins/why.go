@@ -21,7 +21,7 @@ func (a *app) whyCommand() *cobra.Command {
 		Use:     "why RUN",
 		Short:   "Explain a run: what it was asked, what it did, where it went wrong, and what to change",
 		Example: "  reins why order-4711",
-		Args:    cobra.ExactArgs(1),
+		Args:    takes(1),
 		RunE: a.operate(existing, func(ctx context.Context, op operator.Operator, args []string) error {
 			rec, r, err := op.Recording(ctx, args[0])
 			if err != nil {
