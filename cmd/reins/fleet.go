@@ -32,7 +32,9 @@ func (a *app) switchCommand(disable bool) *cobra.Command {
 			if err := op.Switch(target, args[1], disable, note); err != nil {
 				return err
 			}
-			named := func(s *schemas.SwitchSet) bool { return guards.SwitchOf(s.Target, s.Name) == guards.SwitchOf(target, args[1]) }
+			named := func(s *schemas.SwitchSet) bool {
+				return guards.SwitchOf(s.Target, s.Name) == guards.SwitchOf(target, args[1])
+			}
 			if !disable && !slices.ContainsFunc(before.Disabled, named) {
 				a.say("the %s %q was not disabled", target, args[1])
 			}
