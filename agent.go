@@ -25,6 +25,7 @@ func Value[T any](ctx context.Context, name string, produce func() T) (value T, 
 }
 
 // Sleep pauses the run. A replay waits only for what is left of d. It counts as run time.
+// If ctx ends first it returns context.Canceled or context.DeadlineExceeded, and so does a replay.
 func Sleep(ctx context.Context, d time.Duration) error { return engine.Sleep(ctx, d) }
 
 // Listen records the user's next message, which receive waits for. The wait is

@@ -100,7 +100,7 @@ func (l Ledger) Charge(since time.Time, spent schemas.Spend) error {
 }
 
 // maxCarried keeps a restated ledger inside one message.
-const maxCarried = 4000
+const maxCarried = 3000
 
 // Compact restates the ledger in one commit and deletes those before it, so
 // that a new process has little to read. It does nothing while very many leases are open.

@@ -204,7 +204,7 @@ func (r *Run) reopen() {
 	// The error that ended the run is tried afresh, unless the agent went on after it.
 	if s := r.Step(r.Finish.Step); s != nil && s == r.lastOwnStep() && s.Effect.Repeatable() {
 		keep(d, s)
-		s.State, s.Result, s.Tries = Ready, nil, 0
+		s.State, s.Result, s.Refusal, s.Tries = Ready, nil, nil, 0
 	}
 	set(d, &r.Finish, nil)
 	set(d, &r.Acknowledged, nil)

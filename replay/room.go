@@ -12,11 +12,8 @@ import (
 // Room returns what the run may still spend, by its own limits and its ancestors'.
 func (r *Run) Room(fleet guards.Fleet, now time.Time) guards.Room {
 	room := guards.NoBounds
-	if r.Tree.Policy.Mode(schemas.GuardBudget) == schemas.ModeObserve {
-		return room
-	}
 	for a := range r.Lineage() {
-		room = room.Within(a.Budget(fleet, now))
+		room = room.Within(a.binding(schemas.GuardBudget, fleet, now))
 	}
 	return room
 }

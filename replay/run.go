@@ -60,6 +60,8 @@ type Run struct {
 	lowScore int              // the step of the judge's last score, if it was low
 	judged   int              // Calls when the judge was last asked
 
+	displaced map[string]*Step // by the digest with which each was made
+
 	clock        clock
 	busy         bool  // started or claimed, and neither parked nor finished since
 	busyChildren int   // children that are busy

@@ -247,6 +247,9 @@ func (s *Step) settleDoubt(a *Attempt) {
 	if a != s.Last() || e.Unknown || e.Again {
 		return
 	}
+	if s.Unknown && s.Over() && e.Error == nil {
+		s.countChange() // though the agent was told of an error
+	}
 	s.Unknown = false
 	if s.State == InDoubt {
 		s.Run.wake()
@@ -374,10 +377,17 @@ func (r *Run) matched(e *schemas.StepMatched) error {
 		return fmt.Errorf("step %s cannot take over step %s", e.Step, e.Recorded)
 	}
 	keep(r.draft(), s)
+	if a := s.Last(); a != nil && s.Effect != schemas.Read && a.Intent.Digest != e.Digest {
+		put(r.draft(), &r.displaced, a.Intent.Digest, s)
+	}
 	s.Call, s.Era = e.Call, r.Era
 	put(r.draft(), &r.byKey, e.Step, s)
 	return nil
 }
+
+// Displaced returns the write that was made with this digest, if an accepted
+// divergence has since given its record to another call.
+func (r *Run) Displaced(digest string) *Step { return r.displaced[digest] }
 
 func (r *Run) valueRecorded(e *schemas.ValueRecorded) error {
 	s := r.stepFor(e.Call)

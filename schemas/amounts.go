@@ -48,12 +48,13 @@ func ParseMoney(text string) (Money, error) {
 	}
 	digits := strings.TrimPrefix(strings.TrimSpace(text), "$")
 	dollars, err := strconv.ParseFloat(digits, 64)
+	if m := decimal.FindStringSubmatch(digits); err == nil && m != nil { // exact, where a float is not
+		if nanos, err := strconv.ParseInt(m[1]+m[2]+strings.Repeat("0", 9-len(m[2])), 10, 64); err == nil {
+			return Money(nanos), nil
+		}
+	}
 	if err != nil || USD(dollars) < 0 {
 		return 0, fmt.Errorf("%q is not an amount of money: write dollars, such as 0.10, or unlimited", text)
-	}
-	if m := decimal.FindStringSubmatch(digits); m != nil { // exact, where a float is not
-		nanos, err := strconv.ParseInt(m[1]+m[2]+strings.Repeat("0", 9-len(m[2])), 10, 64)
-		return Money(nanos), err
 	}
 	return USD(dollars), nil
 }
@@ -110,7 +111,7 @@ func ParseCount(text string) (Count, error) {
 	if grouped.MatchString(digits) {
 		digits = strings.NewReplacer(",", "", "_", "").Replace(digits)
 	}
-	n, err := strconv.ParseUint(digits, 10, 62)
+	n, err := strconv.ParseUint(digits, 10, 63)
 	if err != nil {
 		return 0, fmt.Errorf("%q is not a count: write a whole number, or unlimited", text)
 	}

@@ -177,7 +177,7 @@ func (p *Policy) Mode(g Guard) Mode {
 		return cmp.Or(p.Progress.Mode, ModeHalt)
 	case g == GuardJudge:
 		return cmp.Or(p.Judge.Mode, ModeHalt)
-	case slices.Contains(p.Observe, g):
+	case slices.Contains(p.Observe, g) || slices.Contains(p.Observe, Guard(strings.ToLower(string(g)))): // as a file gives it
 		return ModeObserve
 	}
 	return ModeHalt
@@ -205,7 +205,7 @@ func (p *Policy) validate() error {
 	for _, g := range p.Observe {
 		errs = append(errs,
 			check(g != GuardRepetition && g != GuardProgress && g != GuardJudge, "to observe %s, set %[1]s.mode to observe", g),
-			check(g != GuardSwitch && g != GuardDoneCheck, "the guard %s cannot be set to observe", g))
+			check(g != GuardSwitch && g != GuardDoneCheck && g != GuardRetry, "the guard %s cannot be set to observe", g))
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Tools)) {
 		if err := p.Tools[name].Validate(); err != nil {

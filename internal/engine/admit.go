@@ -115,6 +115,9 @@ func (p position) decide(ctx context.Context, tx *journal.TreeTx, r *replay.Run,
 			d.Observed = append(d.Observed, guards.Verdict{Guard: schemas.GuardApproval, Message: guards.ApprovalMessage(prop.Name, why)})
 			why = ""
 		}
+		if made := r.Displaced(prop.Digest); made != nil {
+			why = strings.TrimPrefix(why+", and it repeats "+made.Label()+", which was made before a divergence was accepted", ", and ")
+		}
 		if redo := r.Tree.Redo(prop.Request, prop.written); redo != "" {
 			why = strings.TrimPrefix(why+", and "+redo, ", and ")
 		}

@@ -33,7 +33,9 @@ func spawn(fn func() ([]byte, error), done func([]byte, error)) {
 			}
 			done(got.data, got.err)
 		}()
-		got.data, got.err = fn()
+		if got.data, got.err = fn(); got.err != nil {
+			_ = got.err.Error() // a nil pointer in an error panics here, and not under the journal's lock
+		}
 	}()
 }
 

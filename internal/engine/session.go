@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -116,10 +117,7 @@ func (s *session) commit(decide func(*journal.TreeTx, *replay.Run)) error {
 	if s.dry {
 		return s.endOfRecording()
 	}
-	s.mu.Lock()
-	grants := s.grants
-	s.grants = nil
-	s.mu.Unlock()
+	var grants []*schemas.LeaseTaken
 	err := s.engine.Store.CommitTree(s.tree, func(tx *journal.TreeTx) error {
 		if s.remote != nil {
 			if err := s.remote.claim(tx); err != nil {
@@ -129,12 +127,19 @@ func (s *session) commit(decide func(*journal.TreeTx, *replay.Run)) error {
 			return ErrTakenOver
 		}
 		s.addClaim(tx)
+		// A grant stays until it is stored, or a lane that came first would ask for another.
+		s.mu.Lock()
+		grants = slices.Clone(s.grants)
+		s.mu.Unlock()
 		for _, granted := range grants {
 			journal.Take(tx, granted)
 		}
 		decide(tx, tx.State.Run(s.key.Path))
 		return nil
 	})
+	s.mu.Lock()
+	s.grants = slices.DeleteFunc(s.grants, func(g *schemas.LeaseTaken) bool { return slices.Contains(grants, g) })
+	s.mu.Unlock()
 	if errors.Is(err, ErrTakenOver) {
 		s.cancel(ErrTakenOver)
 		return s.stopError()

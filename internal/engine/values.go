@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 	"time"
 
@@ -93,10 +95,42 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		return err
 	}
 	l, _ := laneOf(ctx) // atPosition has found it
-	if err := l.session.sleepUntil(ctx, rec.Value.Until); err != nil || !l.session.engine.Store.Now().Before(rec.Value.Until) || l.session.dry {
+	cut, err := l.nextSleep()
+	if err != nil {
 		return err
 	}
-	return context.Cause(ctx)
+	s := l.session
+	if cutSleeps[cut] == nil {
+		if err := s.sleepUntil(ctx, rec.Value.Until); err != nil || ctx.Err() == nil || !s.engine.Store.Now().Before(rec.Value.Until) || s.dry {
+			return err
+		}
+		if cut = sleepCancelled; errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+			cut = sleepTimedOut
+		}
+	}
+	_, err = atPosition(ctx, schemas.KindSleep, cut, nil, func(p position, id schemas.Call) (*record, []byte, error) {
+		return p.store(schemas.ValueRecorded{Call: id, Until: s.engine.Store.Now()}, nil, nil)
+	})
+	return cmp.Or(err, cutSleeps[cut])
+}
+
+// A sleep that the agent's own context cuts short is followed in the log by one
+// of these, so that a replay is given the same error.
+const sleepCancelled, sleepTimedOut = "sleep cancelled", "sleep timed out"
+
+var cutSleeps = map[string]error{sleepCancelled: context.Canceled, sleepTimedOut: context.DeadlineExceeded}
+
+// nextSleep returns the name of the sleep that the log has at the lane's next position, or "".
+func (l *lane) nextSleep() (name string, err error) {
+	l.session.mu.Lock()
+	key := l.prefix + strconv.Itoa(l.count+1)
+	l.session.mu.Unlock()
+	err = l.session.view(func(r *replay.Run) {
+		if s := r.Step(key); s != nil && s.Kind == schemas.KindSleep {
+			name = s.Name
+		}
+	})
+	return name, err
 }
 
 // Listen records the user's next message. The run's clock stands still meanwhile.

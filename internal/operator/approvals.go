@@ -48,39 +48,55 @@ func RequestOf(a *replay.Ask) ApprovalRequest {
 // Approvals lists the open requests, oldest first: those of a run and its
 // descendants, or with an empty id those of every run.
 func (o Operator) Approvals(ctx context.Context, id string) ([]ApprovalRequest, error) {
-	runs := []schemas.Summary{{ID: id, Tenant: o.Tenant, Approvals: 1}}
-	if id == "" {
-		var err error
-		open := []schemas.Status{schemas.Pending, schemas.Running, schemas.Parked}
-		if runs, err = index.List(ctx, o.Store, index.Filter{Tenant: o.Tenant, Status: open}); err != nil {
-			return nil, err
-		}
-	}
 	var all []ApprovalRequest
-	for _, run := range runs {
-		if o.Tenant = run.Tenant; run.Approvals == 0 || run.Damaged != "" {
-			continue
-		}
-		err := o.onRun(ctx, "read", run.ID, func(tg target) error {
-			found, err := o.openRequests(ctx, tg, id != "")
-			all = append(all, found...)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
+	collect := func(tg target) error {
+		found, err := o.openRequests(ctx, tg)
+		all = append(all, found...)
+		return err
+	}
+	var err error
+	if id != "" {
+		err = o.onRun(ctx, "read", id, collect)
+	} else {
+		err = o.onAskingTrees(ctx, collect)
+	}
+	if err != nil {
+		return nil, err
 	}
 	slices.SortStableFunc(all, func(a, b ApprovalRequest) int { return a.Asked.Compare(b.Asked) })
 	return all, nil
 }
 
-func (o Operator) openRequests(ctx context.Context, tg target, descendants bool) ([]ApprovalRequest, error) {
+// onAskingTrees calls do once on the root of each tree in which a run has an open request.
+func (o Operator) onAskingTrees(ctx context.Context, do func(target) error) error {
+	open := []schemas.Status{schemas.Pending, schemas.Running, schemas.Parked}
+	runs, err := index.List(ctx, o.Store, index.Filter{Tenant: o.Tenant, Status: open})
+	if err != nil {
+		return err
+	}
+	seen := map[journal.TreeKey]bool{}
+	for _, run := range runs {
+		key := journal.KeyOf(run.Tenant, run.Root)
+		if run.Approvals == 0 || run.Damaged != "" || seen[key] {
+			continue
+		}
+		seen[key] = true
+		err := o.Store.WithTree(ctx, key, func(w *journal.TreeWriter) error { return do(target{w, journal.RunKey{TreeKey: key}}) })
+		if err != nil {
+			return fmt.Errorf("read run %q: %w", run.Root, err)
+		}
+	}
+	return nil
+}
+
+// openRequests returns those of the target and its descendants.
+func (o Operator) openRequests(ctx context.Context, tg target) ([]ApprovalRequest, error) {
 	var found []ApprovalRequest
 	var args []schemas.Payload
 	err := tg.view(func(r *replay.Run) error {
 		for _, a := range r.Tree.Asks {
 			asker, e := a.Step.Run, a.Request
-			if a.Open() && !a.Expired(o.Store.Now()) && (asker == r || (descendants && slices.Contains(slices.Collect(asker.Lineage()), r))) {
+			if a.Open() && !a.Expired(o.Store.Now()) && slices.Contains(slices.Collect(asker.Lineage()), r) {
 				args = append(args, e.Args)
 				found = append(found, RequestOf(a))
 			}
