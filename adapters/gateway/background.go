@@ -23,7 +23,7 @@ func (t *liveTurn) poll(ctx context.Context, id string) error {
 	if stored == nil {
 		return t.forward()
 	}
-	resp, err := t.send(t.upstream) //nolint:bodyclose // read closes it
+	resp, err := t.send(t.upstream)
 	if err != nil {
 		return upstreamProblem(err.Error())
 	}

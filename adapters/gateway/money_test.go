@@ -244,7 +244,7 @@ func TestUnknownFieldsAndHeadersPassThrough(t *testing.T) {
 		w.Header().Set("Content-Encoding", "gzip")
 		zipped := gzip.NewWriter(w)
 		fmt.Fprint(zipped, `{ "novel": 1e400, "usage": {"input_tokens": 5, "output_tokens": 1} }`)
-		zipped.Close()
+		assert.NoError(t, zipped.Close())
 	}}))
 	const body = "{\n \"model\": \"claude-opus-5\", \"max_tokens\": 9, \"novel\": [12345678901234567890, \"\\u00e9\"]\n}"
 	var zipped bytes.Buffer

@@ -72,7 +72,8 @@ func checkRecording(t *testing.T, store *journal.Store, want gjson.Result) {
 	for _, s := range r.tree().Root.Steps {
 		if s.Kind == schemas.KindModel {
 			result = s.Result
-		} else if s.Kind == schemas.KindTool {
+		}
+		if s.Kind == schemas.KindTool {
 			tools = append(tools, s.Name)
 		}
 	}

@@ -129,7 +129,7 @@ func (x *relay) ask(ctx context.Context, req *providers.Request) *answer {
 	out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(&spentReader{*body.Load()}), nil }
 	out.Body, _ = out.GetBody() // never fails
 	out.ContentLength = int64(len(*body.Load()))
-	resp, err := x.send(out) //nolint:bodyclose // read closes it
+	resp, err := x.send(out)
 	body.Store(new([]byte))
 	a := &answer{reply: &providers.Reply{}, err: err}
 	if err == nil {
@@ -203,7 +203,7 @@ func (x *relay) pump(a *answer, stream *providers.Stream) {
 
 // replay is ask for an answer that is recorded.
 func (x *relay) replay(data []byte) (*answer, error) {
-	resp, err := recorded(data) //nolint:bodyclose // read closes it
+	resp, err := recorded(data)
 	if err != nil {
 		return nil, err
 	}

@@ -66,13 +66,13 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		if out.close() {
 			writer.CloseWithError(io.ErrUnexpectedEOF)
 		}
-		writer.Close()
+		_ = writer.Close() // a pipe always closes
 	}()
 	// A body that nobody reads must not keep the step from ending.
 	unwatch := context.AfterFunc(r.Context(), func() { writer.CloseWithError(context.Cause(r.Context())) })
 	body := &pipeBody{reader, sync.OnceFunc(func() {
 		stopReading(errors.New("the agent closed the stream"))
-		reader.Close()
+		_ = reader.Close()
 		<-done
 		unwatch()
 	})}

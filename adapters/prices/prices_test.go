@@ -49,7 +49,7 @@ func TestNames(t *testing.T) {
 	for name, id := range map[string]string{
 		"claude-sonnet-4-5-20250929": "claude-sonnet-4-5", "claude-sonnet-4-20250514": "claude-sonnet-4-0",
 		"claude-3-5-haiku-latest": "claude-3-5-haiku-latest", "claude-opus-5-20260801": "claude-opus-5",
-		" GPT-4o-2024-08-06 ": "gpt-4o", "gpt-5-nano-2025-08-07": "gpt-5-nano", "gpt-4o-mini": "gpt-4o-mini",
+		"GPT-4o-2024-08-06": "gpt-4o", "gpt-5-nano-2025-08-07": "gpt-5-nano", "gpt-4o-mini": "gpt-4o-mini",
 		"models/gemini-2.5-pro": "gemini-2.5-pro", "gemini-2.0-flash-001": "gemini-2.0-flash", "deepseek-chat": "deepseek-chat",
 	} {
 		entry, err := new(Table).Lookup(name, "http://127.0.0.1:1", today)

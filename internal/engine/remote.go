@@ -44,11 +44,8 @@ func (rm *Remote) At(path string) *Remote {
 
 // Kept returns the value of type T that this process keeps with a run while it serves it.
 func Kept[T any](rm *Remote) *T {
-	type key struct {
-		path string
-		kind *T
-	}
-	value, _ := rm.guest.local.LoadOrStore(key{path: rm.key.Path}, new(T))
+	type key struct{ path string } // another type for each T
+	value, _ := rm.guest.local.LoadOrStore(key{rm.key.Path}, new(T))
 	return value.(*T)
 }
 
