@@ -96,7 +96,7 @@ func providerEnv(upstream string) map[string]string {
 
 // codex is given its base URL as a provider of its own, in the shell that knows the variable.
 const codex = `exec codex exec --skip-git-repo-check --sandbox danger-full-access -m gpt-5.5 -c model_provider=reins \
-	-c "model_providers.reins={name='reins',base_url='$OPENAI_BASE_URL',env_key='OPENAI_API_KEY',wire_api='responses'}" \
+	-c "model_providers.reins={name=\"reins\",base_url=\"$OPENAI_BASE_URL\",env_key=\"OPENAI_API_KEY\",wire_api=\"responses\"}" \
 	-c analytics.enabled=false -c check_for_update_on_startup=false -c features.plugins=false "$0"`
 
 var claude = []string{"claude", "--model", "claude-sonnet-4-6", "--allowedTools", "Bash", "-p", task}

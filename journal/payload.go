@@ -17,13 +17,19 @@ type Packed struct {
 
 // Pack prepares one line of JSON for a tree. If the pieces that the tree lacks
 // are too many for one commit, it stores the first of them now.
-func Pack(w *TreeWriter, data []byte) (Packed, error) {
-	var p Packed
-	if len(data) == 0 {
-		return p, nil
+func Pack(w *TreeWriter, data []byte) (Packed, error) { return Cut(data).For(w) }
+
+// Cut is the part of Pack that needs no tree.
+func Cut(data []byte) (p Packed) {
+	if len(data) > 0 {
+		p.payload, p.pieces = schemas.Pack(data)
 	}
-	p.payload, p.pieces = schemas.Pack(data)
-	for len(data) > packedSize {
+	return p
+}
+
+// For is the rest of Pack.
+func (p Packed) For(w *TreeWriter) (Packed, error) {
+	for p.payload.Size > packedSize {
 		var left int
 		err := w.View(func(t *replay.Tree) {
 			for _, piece := range p.pieces {

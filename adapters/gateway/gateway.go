@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/reins/reins/adapters/prices"
 	"github.com/reins/reins/adapters/providers"
 	"github.com/reins/reins/internal/engine"
@@ -62,8 +64,22 @@ func (g *Gateway) serve(out *outlet, r *http.Request) error {
 	}
 	x := &relay{table: g.Prices, transport: sharedTransport, upstream: outbound(r, target), out: out}
 	route, err := x.route(r)
-	if err == nil && route.Billing == providers.Metered {
+	if err != nil {
+		return err
+	}
+	var root *engine.Remote
+	var opening errgroup.Group // beside the reading of the body
+	if g.Replay == nil {
+		opening.Go(func() (err error) {
+			root, err = g.Host.Open(r.Context(), key, "")
+			return err
+		})
+	}
+	if route.Billing == providers.Metered {
 		err = x.parse(route)
+	}
+	if err = cmp.Or(opening.Wait(), err); root != nil {
+		defer root.Close()
 	}
 	switch {
 	case err != nil:
@@ -71,11 +87,6 @@ func (g *Gateway) serve(out *outlet, r *http.Request) error {
 	case g.Replay != nil:
 		return g.Replay.serve(r.Context(), x)
 	}
-	root, err := g.Host.Open(r.Context(), key, "")
-	if err != nil {
-		return err
-	}
-	defer root.Close()
 	if route.Billing == providers.Free {
 		return x.forward()
 	}

@@ -96,13 +96,14 @@ func (t *liveTurn) prepare(ctx context.Context) error {
 	if t.key, t.joined = h.waiting, h.waiting != ""; !t.joined {
 		t.key = fingerprint + journal.Nonce()
 	}
+	if err := t.loadAmendments(context.WithoutCancel(ctx), h.amendments); err != nil {
+		return err
+	}
+	t.draft()
 	// Results are stored even after a halt, so that the calls are not left in doubt.
 	answered, err := t.settleTools(ctx, h.open)
 	if err == nil {
 		err = context.Cause(ctx)
-	}
-	if err == nil {
-		err = t.loadAmendments(ctx, h.amendments)
 	}
 	if err != nil || (answered == nil && h.toolsOut && !t.req.HasTools) { // a call on the side, such as for a title
 		return err

@@ -22,6 +22,25 @@ type liveTurn struct {
 	joined     bool   // an earlier request began it
 	amendments []providers.Amendment
 	kept       []string // their keys
+
+	next    chan draftCall
+	drafted int // how many of the amendments next has
+}
+
+type draftCall struct {
+	call  *engine.Call
+	meter *meter
+}
+
+// draft starts on the next model call. For a long conversation that takes as long as a commit, so it goes on beside one.
+func (t *liveTurn) draft() {
+	next, req, amendments := make(chan draftCall, 1), t.req, t.amendments
+	t.next, t.drafted = next, len(amendments)
+	go func() {
+		call, m := t.modelCall(req.Amend(amendments), t.gateway.Host.Store().Now())
+		call.Prepare()
+		next <- draftCall{call, m}
+	}()
 }
 
 func (t *liveTurn) answer(ctx context.Context, round int) (*answer, error) {
@@ -34,8 +53,13 @@ func (t *liveTurn) answer(ctx context.Context, round int) (*answer, error) {
 		}
 	}
 	store := t.gateway.Host.Store()
-	call, m := t.modelCall(t.req.Amend(t.amendments), store.Now())
-	st, err := t.run.Begin(ctx, key, call)
+	if t.next == nil || t.drafted != len(t.amendments) {
+		t.draft()
+	}
+	next := <-t.next
+	t.next = nil
+	m := next.meter
+	st, err := t.run.Begin(ctx, key, next.call)
 	switch {
 	case err != nil:
 		return nil, err

@@ -212,10 +212,11 @@ func readCap(v gjson.Result, into *int64) error {
 
 // Guesses at input that a request's size does not show.
 const (
-	toolPrompt   = 1000   // tokens that declaring any tool adds
-	imageTokens  = 3000   // for one picture
-	fileTokens   = 30_000 // for a document or recording that is given by address
-	bytesPerPage = 12     // of an inline document or recording, per token
+	toolPrompt          = 150 // tokens that declaring any tool adds
+	anthropicToolPrompt = 1000
+	imageTokens         = 3000   // for one picture
+	fileTokens          = 30_000 // for a document or recording that is given by address
+	bytesPerPage        = 12     // of an inline document or recording, per token
 )
 
 // Size returns the bytes of text in a request, and a generous guess at the tokens that it has besides.
@@ -223,7 +224,9 @@ func (r *Request) Size() (text int, hidden int64) {
 	for _, f := range r.fields {
 		text += len(f.name) + len(f.value)
 	}
-	if r.HasTools {
+	if r.HasTools && r.API == Messages {
+		hidden = anthropicToolPrompt
+	} else if r.HasTools {
 		hidden = toolPrompt
 	}
 	var visit func(v gjson.Result, depth int)

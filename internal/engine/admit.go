@@ -23,6 +23,8 @@ type proposal struct {
 	gate func(hold schemas.Usage) string
 	// start adds the events that begin it.
 	start func(tx *journal.TreeTx, r *replay.Run, d replay.Decision, args journal.Packed)
+	// cut is args, if they have been cut into pieces already.
+	cut *journal.Packed
 	// onlyCheck leaves a proposal that is allowed unstarted.
 	onlyCheck bool
 
@@ -46,7 +48,10 @@ func (p position) admit(ctx context.Context, prop *proposal) (rec *record, err e
 			if prop.written, err = p.writtenSinceFork(prop.Request); err != nil {
 				return nil, err
 			}
-			if args, err = journal.Pack(p.tree, prop.args); err != nil {
+			if prop.cut == nil {
+				prop.cut = new(journal.Cut(prop.args))
+			}
+			if args, err = prop.cut.For(p.tree); err != nil {
 				return nil, p.fail(err)
 			}
 		}

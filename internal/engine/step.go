@@ -36,6 +36,10 @@ type Call struct {
 	ReadBack Func
 	// Decode is given the result, live or recorded.
 	Decode func([]byte) error
+
+	digest string
+	masked []byte
+	cut    *journal.Packed // set by Prepare
 }
 
 func (c *Call) validate() error {
@@ -68,8 +72,19 @@ type step struct {
 }
 
 func newStep(p position, call *Call) *step {
-	id := schemas.Call{Step: p.key, Kind: call.Kind, Name: call.Name, Digest: schemas.CallDigest(call.Name, call.Args)}
-	return &step{position: p, call: call, id: id, args: secrets.MaskFields(call.Args)}
+	if call.cut == nil {
+		call.digest, call.masked = schemas.CallDigest(call.Name, call.Args), secrets.MaskFields(call.Args)
+	}
+	return &step{position: p, call: call, id: schemas.Call{Step: p.key, Kind: call.Kind, Name: call.Name, Digest: call.digest}, args: call.masked}
+}
+
+// Prepare hashes the arguments ahead of the step, for a caller that has something else to wait for meanwhile.
+func (c *Call) Prepare() {
+	digest := make(chan string, 1)
+	go func() { digest <- schemas.CallDigest(c.Name, c.Args) }()
+	c.masked = secrets.MaskFields(c.Args)
+	c.cut = new(journal.Cut(c.masked))
+	c.digest = <-digest
 }
 
 // open reports whether the guards are to be asked for an attempt at the step.
@@ -172,7 +187,7 @@ func (s *step) enforceAfter(rec *record) error {
 
 func (s *step) propose(ctx context.Context) (*proposal, error) {
 	call := s.call
-	prop := &proposal{Request: replay.Request{Call: s.id, Effect: schemas.Read}, args: s.args, estimate: call.Estimate, fit: call.Fit}
+	prop := &proposal{Request: replay.Request{Call: s.id, Effect: schemas.Read}, args: s.args, estimate: call.Estimate, fit: call.Fit, cut: call.cut}
 	if call.Kind == schemas.KindTool {
 		prop.Effect, prop.Poll, prop.Print = call.Effect, call.Poll, loops.PrintCall(call.Name, call.Args, call.Identity)
 		prop.Under(s.policy.Tool(call.Name), call.Args)
