@@ -49,7 +49,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }() // what is left is only litter
 	var holding atomic.Bool
 	release := make(chan struct{})
 	upstream := httptest.NewServer(&scripted.Provider{Forget: true, Script: func(r scripted.Request) scripted.Answer {
@@ -163,7 +163,9 @@ func (s *server) latency(a api, stream bool, upstream string) error {
 		}
 		conversation = append(conversation[1:], fmt.Sprintf(a.turn, a.callID.Find(text), output()))
 	}
-	median := func(all []time.Duration) float64 { return slices.Sorted(slices.Values(all))[len(all)/2].Seconds() * 1000 }
+	median := func(all []time.Duration) float64 {
+		return slices.Sorted(slices.Values(all))[len(all)/2].Seconds() * 1000
+	}
 	direct, through := median(times[0]), median(times[1])
 	fmt.Printf("%-10s %-7t %7.2f %8.2f %6.2f\n", a.name, stream, direct, through, through-direct)
 	return nil
