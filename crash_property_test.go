@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reins/reins"
+	"github.com/reins/reins/internal/race"
 	"github.com/reins/reins/internal/testnats"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/reinstest"
@@ -174,7 +175,7 @@ func try(t *testing.T, target string, survivor *reins.Journal, clock reins.Clock
 	return trial{out, s.world, appends.Load()}
 }
 
-func TestACrashAtEveryAppendGivesTheSameOutcome(t *testing.T) {
+func TestACrashAtEveryAppendGivesTheSameOutcomeInBulk(t *testing.T) {
 	testnats.OnOneAndThree(t, func(t *testing.T, target string) {
 		seed := uint64(1)
 		if journal.IsServer(target) {
@@ -185,9 +186,10 @@ func TestACrashAtEveryAppendGivesTheSameOutcome(t *testing.T) {
 		want := try(t, target, survivor, clock, seed, fault{name: "no fault"}, 0)
 		require.Equal(t, []any{reins.BudgetSteps, 5, 3}, []any{want.outcome.Reason, len(want.outcome.Value), len(want.world.effects)})
 		require.Greater(t, want.appends, int32(15))
-		for _, f := range faults {
+		for i, f := range faults {
 			clock.Advance(today(t, survivor, "default").Until.Sub(clock.Now())) // read-backs take time, and the ledger's check needs one day
-			for nth := int32(1); nth <= want.appends; nth++ {
+			stride := int32(race.Scaled(1, len(faults)))                        // reduced, each append still meets one of the faults
+			for nth := 1 + int32(i)%stride; nth <= want.appends; nth += stride {
 				got := try(t, target, survivor, clock, seed, f, nth)
 				o := got.outcome
 				assert.Equal(t, []any{want.outcome.Reason, want.outcome.Value, want.outcome.Steps, reins.Money(0), 0, want.world.effects},

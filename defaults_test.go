@@ -12,6 +12,7 @@ import (
 	"github.com/reins/reins"
 	"github.com/reins/reins/adapters/transcripts"
 	"github.com/reins/reins/guards"
+	"github.com/reins/reins/internal/race"
 	"github.com/reins/reins/schemas"
 )
 
@@ -41,7 +42,8 @@ func budgetOf(t *transcripts.Transcript, limits reins.Limits) guards.Budget {
 	return b
 }
 
-func TestTheDefaultsFitTheSuccessfulRunsOfEachSource(t *testing.T) {
+func TestTheDefaultsFitTheSuccessfulRunsOfEachSourceInBulk(t *testing.T) {
+	race.SkipBulk(t)
 	t.Parallel()
 	files, err := filepath.Glob("../shared/trajectories/*.jsonl.gz")
 	if err != nil || len(files) == 0 {

@@ -185,3 +185,35 @@ func TestAWriteInsertedBeforeAFinishedOneDoesNotRepeatIt(t *testing.T) {
 	require.EqualValues(t, 1, calls.Load())
 	require.Contains(t, out.Message, `it repeats step 1 ("pay")`)
 }
+
+func TestManyLongGoalsFitTheirCommits(t *testing.T) {
+	j := open(t, t.TempDir())
+	out := run(t, j, "run", limited(reins.Limits{ConcurrentChildren: 100}), func(ctx context.Context) ([]int, error) {
+		return reins.Parallel(ctx, upTo(100), func(ctx context.Context, n int) (int, error) {
+			child, err := reins.Child(ctx, fmt.Sprint(n), func(context.Context) (int, error) { return n, nil }, reins.Goal(prose(n, 30_000)))
+			return child.Value, err
+		})
+	})
+	require.Equal(t, reins.Completed, out.Reason)
+}
+
+func TestAnExcessReachesTheTenantsLedgerAtOnce(t *testing.T) {
+	j, _ := reinstest.Open(t)
+	require.NoError(t, j.As("test").SetCeiling(bounded(t), "default", reins.Ceiling{Cost: reins.Dollar}))
+	out := run(t, j, "spender", reins.Policy{}, func(ctx context.Context) (reins.Reason, error) {
+		err := work(ctx, 1, cents(100))
+		return run(t, j, "other", reins.Policy{}, spending(cents(1))).Reason, err
+	})
+	require.Equal(t, reins.BudgetTenant, out.Value)
+}
+
+func TestARunWhoseLimitsWereChangedStillParks(t *testing.T) {
+	j, _ := reinstest.Open(t)
+	out := run(t, j, "r", reins.Policy{}, func(ctx context.Context) (string, error) {
+		if err := j.As("test").Resume(ctx, "r", reins.Resumption{Limits: reins.Limits{Steps: 9}}); err != nil {
+			return "", err
+		}
+		return (&wires{}).send(ctx, 1)
+	})
+	require.Equal(t, reins.NeedsApproval, out.Reason)
+}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reins/reins"
+	"github.com/reins/reins/internal/race"
 	"github.com/reins/reins/internal/testnats"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/reinstest"
@@ -109,21 +110,23 @@ func TestB8TheDayIsTheTenants(t *testing.T) {
 	})
 }
 
-func TestB11ThreeThousandRunsUnderADailyCeiling(t *testing.T) {
+func TestB11ThreeThousandRunsUnderADailyCeilingInBulk(t *testing.T) {
 	testnats.OnOneAndThree(t, func(t *testing.T, target string) {
 		journals := twoWorkers(t, target)
-		require.NoError(t, journals[0].As("test").SetCeiling(bounded(t), "cron", reins.Ceiling{Cost: 10 * reins.Dollar}))
+		runs := race.Scaled(3000, 300)
+		ceiling := reins.Money(runs) * reins.Cent / 3
+		require.NoError(t, journals[0].As("test").SetCeiling(bounded(t), "cron", reins.Ceiling{Cost: ceiling}))
 		var made atomic.Int64
-		reasons := crowd(t, journals, "cron", 3000, 200, func(ctx context.Context) (string, error) {
+		reasons := crowd(t, journals, "cron", runs, 200, func(ctx context.Context) (string, error) {
 			return reins.Model(ctx, "chat", "", func(ctx context.Context, _ string) (string, error) {
 				made.Add(1)
 				return "", reins.Charge(ctx, "", cents(3))
 			}, reins.Estimate(cents(5)))
 		})
-		assert.Equal(t, 3000, reasons[reins.Completed]+reasons[reins.BudgetTenant])
+		assert.Equal(t, runs, reasons[reins.Completed]+reasons[reins.BudgetTenant])
 		spent := reins.Money(made.Load()) * 3 * reins.Cent
-		assert.LessOrEqual(t, spent, 10*reins.Dollar)
-		assert.GreaterOrEqual(t, spent, 950*reins.Cent)
+		assert.LessOrEqual(t, spent, ceiling)
+		assert.GreaterOrEqual(t, spent, ceiling*95/100)
 		day := today(t, journals[0], "cron")
 		assert.Equal(t, []any{spent, reins.Money(0), true}, []any{day.Spent.Cost, day.Leased.Cost, day.Reached})
 	})

@@ -89,6 +89,17 @@ func (l Ledger) Settle(lease string, spent schemas.Spend) error {
 	})
 }
 
+// Report tells the ledger that an open lease has spent more than it was granted.
+func (l Ledger) Report(lease string, spent schemas.Spend) error {
+	return l.Commit(func(tx *Tx[*replay.Ledger]) error {
+		if granted, open := tx.State.Open[lease]; open {
+			granted.Spent = spent
+			tx.Add(&granted)
+		}
+		return nil
+	})
+}
+
 // Charge counts spend that came to light after its lease was settled.
 func (l Ledger) Charge(since time.Time, spent schemas.Spend) error {
 	id := Nonce()

@@ -193,8 +193,10 @@ func (r *Run) resumed(e *schemas.RunResumed) error {
 			}
 			set(d, &m.Park, &schemas.RunParked{})
 		}
+		if m.Worker == "" || m.Trip.Action == guards.Escalate { // else it is not about to park for anything that this lifts
+			m.wake()
+		}
 		m.forgetEvidence()
-		m.wake()
 	}
 	return nil
 }

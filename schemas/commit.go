@@ -76,7 +76,7 @@ func (c *Commit) Encode(after Chain) ([]byte, error) {
 
 // EventSize guesses how many bytes an event adds to a commit.
 func EventSize(e Event) int {
-	size := 400
+	size := 400 + textSize(e)
 	if p := e.Payload(); p != nil {
 		size += len(p.Data)
 	}
@@ -197,4 +197,39 @@ func PayloadLines(data []byte) [][]byte {
 		return nil
 	}
 	return lines[1+h.Lines:]
+}
+
+// textSize counts the text of an event that users, models and tools can make long.
+func textSize(e Event) (size int) {
+	var notices []Notice
+	if on, ok := e.(RunEvent); ok {
+		size = len(on.RunPath())
+	}
+	switch e := e.(type) {
+	case *RunStarted:
+		size += len(e.Step) + len(e.Name) + len(e.Goal)
+		for key, value := range e.Labels {
+			size += len(key) + len(value)
+		}
+	case *StepIntent:
+		size, notices = size+len(e.Step)+len(e.Name), e.Notices
+	case *StepResult:
+		if size, notices = size+len(e.Step), e.Notices; e.Error != nil {
+			size += len(e.Error.Message)
+		}
+	case *StepRefused:
+		size += len(e.Step) + len(e.Message)
+	case *ApprovalRequested:
+		size += len(e.Step) + len(e.Why)
+	case *RunParked:
+		size += len(e.Message)
+	case *RunHalted:
+		size += len(e.Message)
+	case *RunFinished:
+		size += len(e.Message)
+	}
+	for _, n := range notices {
+		size += len(n.Message)
+	}
+	return size
 }

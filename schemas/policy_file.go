@@ -102,6 +102,8 @@ func checkPaths(tokens token.Tokens) error {
 	return nil
 }
 
+const maxPolicyList = 100
+
 // policyReader fills a Go value from YAML nodes. It holds the anchors seen so far.
 type policyReader map[string]ast.Node
 
@@ -133,6 +135,9 @@ func (anchors policyReader) read(n ast.Node, v reflect.Value, key string) error 
 		items := []ast.Node{n} // one item needs no brackets
 		if list, ok := n.(*ast.SequenceNode); ok {
 			items = list.Values
+		}
+		if len(items) > maxPolicyList { // aliases can repeat a list for every tool
+			return nodeError(n, key, fmt.Errorf("a list may have at most %d items", maxPolicyList))
 		}
 		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 		for i, item := range items {

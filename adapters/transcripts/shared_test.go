@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reins/reins/internal/race"
 	"github.com/reins/reins/schemas"
 )
 
@@ -55,7 +56,8 @@ func (s *totals) add(run *Transcript) {
 	}
 }
 
-func TestPublicTrajectories(t *testing.T) {
+func TestPublicTrajectoriesInBulk(t *testing.T) {
+	race.SkipBulk(t)
 	t.Parallel()
 	var sum totals
 	var succeeded, incomplete int

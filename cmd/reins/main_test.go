@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/reins/reins"
+	"github.com/reins/reins/internal/race"
 )
 
 func TestMain(m *testing.M) {
@@ -24,13 +25,20 @@ func TestMain(m *testing.M) {
 //	agent ID CALL...   a program that makes the calls as one run; see agentMain
 //	field PATH VAR     set VAR to a field of the JSON on the first line of stdout
 //	status N CMD...    run a command, which must exit with status N
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, "testdata/script") }
+
+func TestScriptsInBulk(t *testing.T) {
+	race.SkipBulk(t)
+	runScripts(t, "testdata/bulk")
+}
+
+func runScripts(t *testing.T, dir string) {
 	shared, err := filepath.Abs("../../../shared")
 	if err != nil {
 		t.Fatal(err)
 	}
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata/script",
+		Dir: dir,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("REINS_JOURNAL", filepath.Join(env.WorkDir, "journal"))
 			env.Setenv("REINS_OPERATOR", "tester")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/reins/reins/guards"
 	"github.com/reins/reins/guards/loops"
+	"github.com/reins/reins/internal/race"
 	"github.com/reins/reins/schemas"
 )
 
@@ -100,7 +101,8 @@ func readRuns(t *testing.T, path string, visit func(*recordedRun)) {
 	}
 }
 
-func TestDefaultPolicyMeetsItsTargetOnRecordedRuns(t *testing.T) {
+func TestDefaultPolicyMeetsItsTargetOnRecordedRunsInBulk(t *testing.T) {
+	race.SkipBulk(t)
 	t.Parallel()
 	paths, err := filepath.Glob("../../../shared/trajectories/*.jsonl.gz")
 	require.NoError(t, err)

@@ -192,6 +192,7 @@ func (s *step) settle(w *journal.TreeWriter, rec *record, end ending) (after *re
 		return nil, nil, err
 	}
 	var unleased schemas.Spend
+	var overdrawn replay.Lease
 	err = w.Commit(func(tx *journal.TreeTx) error {
 		r := tx.State.Run(s.session.key.Path)
 		if r == nil {
@@ -199,7 +200,7 @@ func (s *step) settle(w *journal.TreeWriter, rec *record, end ending) (after *re
 		}
 		e, current := result, r.Step(result.Step)
 		was := current.Attempts[e.Attempt]
-		live, unleased = nil, schemas.Spend{}
+		live, unleased, overdrawn = nil, schemas.Spend{}, replay.Lease{}
 		if !was.Settled() || !e.Unknown || !e.Estimated {
 			s.judge(tx, r, &e, end)
 			e.Result = packed.Add(tx)
@@ -208,6 +209,8 @@ func (s *step) settle(w *journal.TreeWriter, rec *record, end ending) (after *re
 		}
 		if l := was.Lease(); l != nil && l.Returned {
 			unleased = current.Attempts[e.Attempt].Charged.Minus(was.Charged).Spend().Max(schemas.Spend{})
+		} else if l != nil && !l.Amount.Covers(l.Spent) {
+			overdrawn = *l
 		}
 		if current.Result == &e {
 			live = data
@@ -218,11 +221,17 @@ func (s *step) settle(w *journal.TreeWriter, rec *record, end ending) (after *re
 		after = recordOf(current)
 		return nil
 	})
-	if err == nil && unleased != (schemas.Spend{}) {
-		var ledger journal.Ledger
-		if ledger, err = store.Ledger(store.Context(), s.session.key.Tenant); err == nil {
-			err = ledger.Charge(rec.attempt.Began, unleased)
-		}
+	if err != nil || (unleased == schemas.Spend{} && overdrawn.ID == "") {
+		return after, live, err
+	}
+	// The tenant's other trees must not be admitted against money that is gone.
+	ledger, err := store.Ledger(store.Context(), s.session.key.Tenant)
+	switch {
+	case err != nil:
+	case overdrawn.ID != "":
+		err = ledger.Report(overdrawn.ID, overdrawn.Spent)
+	default:
+		err = ledger.Charge(rec.attempt.Began, unleased)
 	}
 	return after, live, err
 }

@@ -4,10 +4,13 @@ package testnats
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -141,8 +144,14 @@ var shared struct {
 	used    atomic.Int32
 }
 
+const minParallel = 6
+
 // Main runs a package's tests, and then stops the cluster that Replicated started. Call it from TestMain.
 func Main(m *testing.M) int {
+	// These tests mostly wait, so more of them can run at once than there are cores.
+	if parallel := flag.Lookup("test.parallel"); parallel != nil && runtime.GOMAXPROCS(0) < minParallel {
+		_ = parallel.Value.Set(strconv.Itoa(minParallel)) // a number always parses; the command line still overrides it
+	}
 	status := m.Run()
 	if shared.cluster != nil {
 		shared.cluster.Stop()
