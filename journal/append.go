@@ -104,9 +104,9 @@ type queuedCommit struct {
 const (
 	minBatch      = 8
 	maxBatchBytes = 4 << 20
-	// linger is how long the batcher waits for the writers that it has just
-	// released, who are likely to come straight back.
-	linger = time.Millisecond
+	// The batcher waits for the writers that it has just released, who are likely
+	// to come straight back, for as long as some do, up to maxLingers times linger.
+	linger, maxLingers = time.Millisecond, 4
 )
 
 // append stores msg. One that is likely to conflict must go alone, because a
@@ -168,13 +168,15 @@ func (a *appender) gather(more int) []*queuedCommit {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.wanted, a.filled = len(a.queue)+more, make(chan struct{})
-	filled := a.filled
-	a.mu.Unlock()
-	select {
-	case <-filled:
-	case <-time.After(linger):
+	for i, before := 0, -1; i < maxLingers && before < len(a.queue) && len(a.queue) < a.wanted; i++ {
+		before = len(a.queue)
+		a.mu.Unlock()
+		select {
+		case <-a.filled:
+		case <-time.After(linger):
+		}
+		a.mu.Lock()
 	}
-	a.mu.Lock()
 	n, size := 0, 0
 	for ; n < min(len(a.queue), MaxBatch) && size < maxBatchBytes; n++ {
 		size += len(a.queue[n].msg.Data)
