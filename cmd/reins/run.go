@@ -250,7 +250,7 @@ func (a *app) reportRun(run stepapi.Run, status int, stopped bool) error {
 		a.say("it used %s. For more: reins why %s", totals, id)
 	case run.Steps+run.Refusals == 0:
 		a.say("run %s: the command made no call through the gateway, so nothing was metered or guarded. "+
-			"If it calls a model, it must take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL.", id)
+			"If it calls a model, it must use a route that the gateway can meter, and take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL.", id)
 	case !a.json:
 		a.say("run %s %s: %s", id, run.Reason, totals)
 	}
