@@ -310,7 +310,8 @@ func TestAGuardOfYourOwn(t *testing.T) {
 		}
 		return told, nil
 	}
-	assert.Equal(t, reins.NeedsApproval, run(t, j, "r", reins.Policy{}, agent, mine).Reason)
+	// Observing the policy's own approvals does not silence this guard.
+	assert.Equal(t, reins.NeedsApproval, run(t, j, "r", reins.Policy{Observe: []reins.GuardName{"approval"}}, agent, mine).Reason)
 	approveAll(t, j)
 	out := run(t, j, "r", reins.Policy{}, agent, mine)
 	assert.Equal(t, []any{reins.NoProgress, "Enough.", []string{"careful", "not that"}, int32(3)}, []any{out.Reason, out.Message, out.Value, calls.Load()})

@@ -26,6 +26,9 @@ A pruned run still counts in costs, and its id cannot run again.`,
 		Example: "  reins prune --older-than 90d --archive 2027-q1.jsonl",
 		Args:    cobra.NoArgs,
 		RunE: a.operate(existing, func(ctx context.Context, op operator.Operator, _ []string) error {
+			if before.After(time.Now()) {
+				return usagef("--older-than names a time in the future, which would prune every tree that has ended")
+			}
 			roots, err := op.Prunable(ctx, before)
 			if err != nil {
 				return err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,9 @@ type proposal struct {
 	args     []byte            // as they may be stored
 	estimate *schemas.Usage    // nil: the tree's own estimate
 	written  []schemas.Written // by the originals of a fork
-	// gate returns why a person must approve it, or "".
+	// escalation is why a guard of the user's own wants it approved, or "".
+	escalation string
+	// gate returns why the policy wants it approved, or "".
 	gate func(hold schemas.Usage) string
 	// start adds the events that begin it.
 	start func(tx *journal.TreeTx, r *replay.Run, d replay.Decision, args journal.Packed)
@@ -120,12 +123,11 @@ func (p position) decide(ctx context.Context, tx *journal.TreeTx, r *replay.Run,
 			d.Observed = append(d.Observed, guards.Verdict{Guard: schemas.GuardApproval, Message: guards.ApprovalMessage(prop.Name, why)})
 			why = ""
 		}
+		reasons := []string{why, prop.escalation, r.Tree.Redo(prop.Request, prop.written)}
 		if made := r.Displaced(prop.Digest); made != nil {
-			why = strings.TrimPrefix(why+", and it repeats "+made.Label()+", which was made before a divergence was accepted", ", and ")
+			reasons = append(reasons, "it repeats "+made.Label()+", which was made before a divergence was accepted")
 		}
-		if redo := r.Tree.Redo(prop.Request, prop.written); redo != "" {
-			why = strings.TrimPrefix(why+", and "+redo, ", and ")
-		}
+		why = strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), ", and ")
 	}
 	for _, e := range r.Unrecorded(d.Observed) {
 		tx.Add(e)

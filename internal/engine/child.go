@@ -122,7 +122,7 @@ func (p position) delegate(ctx context.Context, child *session, spec *Spec, fres
 		return child.outcome(nil)
 	}
 	if err := p.stopError(); err != nil && !errors.As(err, new(*StopError)) {
-		return Outcome{}, err // the child goes on, and the parent's next session waits for it
+		return Outcome{}, err // the child goes on, and the parent waits for it again when it is resumed
 	}
 	err := p.commit(func(tx *journal.TreeTx, _ *replay.Run) {
 		r := tx.State.Run(path)

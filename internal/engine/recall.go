@@ -241,7 +241,7 @@ func (s *session) fetch(p *schemas.Payload) ([]byte, error) {
 }
 
 // deliver gives the agent what a step that is over has for it. live is the
-// step's output if this session produced it.
+// step's output if the session produced it.
 func (p position) deliver(rec *record, live []byte, decode func([]byte) error) error {
 	p.mu.Lock()
 	for _, n := range rec.Notices {

@@ -66,7 +66,7 @@ func (s *session) claim(tx *journal.TreeTx, r *replay.Run) {
 	s.addClaim(tx)
 }
 
-// addClaim adds the claims that this session and its parents have put off.
+// addClaim adds the claims that the session and its parents have put off.
 func (s *session) addClaim(tx *journal.TreeTx) {
 	if s.remote != nil {
 		return
@@ -84,7 +84,7 @@ func (s *session) addClaim(tx *journal.TreeTx) {
 	}
 }
 
-// fenced reports whether the run, or the parent in whose function it runs, is no longer this session's.
+// fenced reports whether the run, or the parent in whose function it runs, is no longer the session's.
 func (s *session) fenced(t *replay.Tree) bool {
 	r := t.Run(s.key.Path)
 	if r == nil || s.dry {
@@ -167,7 +167,7 @@ func haltError(halt *schemas.RunHalted) error {
 	return &StopError{Reason: halt.Reason, Message: halt.Message}
 }
 
-// stopError returns why nothing new may start in this session, or nil.
+// stopError returns why nothing new may start in the session, or nil.
 func (s *session) stopError() error {
 	var halt *schemas.RunHalted
 	if err := s.view(func(r *replay.Run) { halt = r.Halt }); err != nil {

@@ -150,7 +150,7 @@ func (s *session) tryClaim(gone claimant) (next turn, owner claimant, err error)
 			journal.AddChores(tx) // an approval may have expired
 		}
 		// An inline child belongs to whoever has its parent. And this process holds
-		// the run for this session alone, so an earlier claim of its own is dead.
+		// the run for one session alone, so an earlier claim of its own is dead.
 		if owner = (claimant{r.Worker, r.Epoch}); r.Worker != "" && (owner == gone || s.parent != nil || r.Worker == s.engine.Worker) {
 			tx.Add(&schemas.RunReleased{On: r.On(), Orphaned: true})
 		}

@@ -192,14 +192,13 @@ func (s *step) propose(ctx context.Context) (*proposal, error) {
 		prop.Effect, prop.Poll, prop.Print = call.Effect, call.Poll, loops.PrintCall(call.Name, call.Args, call.Identity)
 		prop.Under(s.policy.Tool(call.Name), call.Args)
 	}
-	var escalation string
 	var err error
-	if prop.Extra, escalation, err = s.askOwnGuards(ctx, call, prop.Effect); err != nil {
+	if prop.Extra, prop.escalation, err = s.askOwnGuards(ctx, call, prop.Effect); err != nil {
 		return nil, err
 	}
 	prop.gate = func(hold schemas.Usage) string {
-		if escalation != "" || call.Kind != schemas.KindTool {
-			return escalation
+		if call.Kind != schemas.KindTool {
+			return ""
 		}
 		return guards.Approval(s.policy, call.Name, prop.Effect, call.Args, hold)
 	}
