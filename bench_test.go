@@ -2,10 +2,8 @@ package reins_test
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"testing"
 
@@ -13,27 +11,20 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reins/reins"
+	"github.com/reins/reins/internal/workload"
 )
 
 // These are for profiling. The comparison with peers is in bench/.
-
-func noise(size int) string {
-	raw := make([]byte, size*3/4)
-	for i := range raw {
-		raw[i] = byte(rand.Uint32())
-	}
-	return base64.StdEncoding.EncodeToString(raw)
-}
 
 func benchSteps(n int) func(context.Context) (int, error) {
 	type args struct {
 		Index int
 		Pad   string
 	}
-	pad := noise(180)
+	pad := workload.Noise(180)
 	return func(ctx context.Context) (int, error) {
 		for i := range n {
-			if _, err := reins.Step(ctx, "step", args{i, pad}, func(context.Context, args) (string, error) { return noise(1024), nil }); err != nil {
+			if _, err := reins.Step(ctx, "step", args{i, pad}, func(context.Context, args) (string, error) { return workload.Noise(1024), nil }); err != nil {
 				return i, err
 			}
 		}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reins/reins"
+	"github.com/reins/reins/internal/workload"
 )
 
 const storedRuns = 100_000
@@ -29,7 +30,7 @@ func fill(ctx context.Context, _ string, j *reins.Journal) error {
 	for i := 0; i < storedRuns && runCtx.Err() == nil; i++ {
 		all.Go(func() error {
 			return run(runCtx, j, "run-"+strconv.Itoa(i), func(ctx context.Context) error { return steps(ctx, 50, func() {}) },
-				reins.Tenant("tenant-"+strconv.Itoa(i%10)), reins.Agent("agent-"+strconv.Itoa(i%7)), reins.Goal(noise(100)), reins.Label("customer", strconv.Itoa(i%5000)))
+				reins.Tenant("tenant-"+strconv.Itoa(i%10)), reins.Agent("agent-"+strconv.Itoa(i%7)), reins.Goal(workload.Noise(100)), reins.Label("customer", strconv.Itoa(i%5000)))
 		})
 	}
 	if err := all.Wait(); err != nil {
@@ -82,7 +83,7 @@ func history(ctx context.Context, dir, binary string) error {
 
 	write := func() error {
 		return withJournal(ctx, dir, func(ctx context.Context, _ string, j *reins.Journal) error {
-			return run(ctx, j, noise(12), func(ctx context.Context) error { return steps(ctx, 1, func() {}) })
+			return run(ctx, j, workload.Noise(12), func(ctx context.Context) error { return steps(ctx, 1, func() {}) })
 		})
 	}
 	err = errors.Join(err, write(), s.Process.Kill())

@@ -9,11 +9,9 @@ package main
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"log"
-	"math/rand/v2"
 	"os"
 	"regexp"
 	"slices"
@@ -21,6 +19,7 @@ import (
 	"time"
 
 	"github.com/reins/reins"
+	"github.com/reins/reins/internal/workload"
 )
 
 func main() {
@@ -62,18 +61,10 @@ func withJournal(ctx context.Context, dir string, use func(context.Context, stri
 
 var roomy = reins.Policy{Limits: reins.Limits{Steps: reins.Unlimited, TotalChildren: 1000}}
 
-func noise(size int) string {
-	raw := make([]byte, size*3/4)
-	for i := range raw {
-		raw[i] = byte(rand.Uint32())
-	}
-	return base64.StdEncoding.EncodeToString(raw)
-}
-
 // steps takes n steps with 200 bytes of arguments and 1 KiB of result, and calls after when each has returned.
 func steps(ctx context.Context, n int, after func()) error {
 	for i := range n {
-		_, err := reins.Step(ctx, "step", fmt.Sprintf("%0200d", i), func(context.Context, string) (string, error) { return noise(1024), nil })
+		_, err := reins.Step(ctx, "step", fmt.Sprintf("%0200d", i), func(context.Context, string) (string, error) { return workload.Noise(1024), nil })
 		if err != nil {
 			return err
 		}

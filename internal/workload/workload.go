@@ -39,6 +39,9 @@ func noise(size int, random func() uint32) string {
 	return base64.StdEncoding.EncodeToString(data)
 }
 
+// Noise returns size bytes of text that is new each time.
+func Noise(size int) string { return noise(size, rand.Uint32) }
+
 // Meter is the body of every step, and times them. The zero Meter is ready for use.
 type Meter struct {
 	mu    sync.Mutex
