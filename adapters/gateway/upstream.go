@@ -57,10 +57,10 @@ func UpstreamsFrom(getenv func(string) string) (Upstreams, error) {
 func (all Upstreams) resolve(p providers.Provider, path, query string) (*url.URL, error) {
 	target, err := url.Parse(all[p])
 	if err != nil || target.Host == "" {
-		return nil, fmt.Errorf("No upstream is set for %q. The gateway has openai, anthropic and gemini.", schemas.Clip(string(p), 40)) //nolint:revive,staticcheck // it is for people
+		return nil, fmt.Errorf("no upstream is set for %q: the gateway has openai, anthropic and gemini", schemas.Clip(string(p), 40))
 	}
 	if slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return part == ".." || part == "." }) || strings.ContainsAny(path, `\;?#`) {
-		return nil, errors.New("The path leaves the upstream's base URL.") //nolint:revive,staticcheck // it is for people
+		return nil, errors.New("the path leaves the upstream's base URL")
 	}
 	base := strings.TrimSuffix(target.Path, "/")
 	path = strings.TrimPrefix(path, bases[p].ending)
