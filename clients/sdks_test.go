@@ -141,41 +141,60 @@ func gemini(ctx context.Context, web *http.Client, note func(string) (string, er
 	return "", err
 }
 
-// TestTransport runs each SDK inside reins.Run, which parks for an approval and is then resumed.
+// TestTransport runs each SDK inside reins.Run, which parks for two approvals and
+// is resumed after each: with its tool as a plain function, and as a step.
 func TestTransport(t *testing.T) {
 	j, _ := reinstest.Open(t)
 	for name, agent := range goAgents {
-		t.Run(name, func(t *testing.T) {
-			provider := &scripted.Provider{Script: model(false)}
-			upstream := httptest.NewServer(provider)
-			defer upstream.Close()
-			for variable, value := range providerEnv(upstream.URL) {
-				t.Setenv(variable, value)
-			}
-			ran := 0
-			run := func(id string, effect reins.Effect) reins.Outcome[string] {
-				out, err := reins.Run(t.Context(), j, name+id, reins.Policy{}, func(ctx context.Context) (string, error) {
-					return agent(ctx, &http.Client{Transport: &gateway.Transport{}}, func(args string) (string, error) {
-						return reins.Step(ctx, "note", args, func(context.Context, string) (string, error) {
-							ran++
-							return "nothing to add", nil
-						}, effect)
+		for _, own := range [][]string{nil, {"note"}} {
+			t.Run(fmt.Sprint(name, own), func(t *testing.T) {
+				provider := &scripted.Provider{Script: func(r scripted.Request) scripted.Answer {
+					if r.Number > 2 {
+						return scripted.Answer{Text: finalAnswer}
+					}
+					return scripted.Answer{Text: "Noting.", Calls: []scripted.Call{{Name: "note", Args: fmt.Sprintf(`{"text":"%d"}`, r.Number)}}}
+				}}
+				upstream := httptest.NewServer(provider)
+				defer upstream.Close()
+				for variable, value := range providerEnv(upstream.URL) {
+					t.Setenv(variable, value)
+				}
+				ran := 0
+				note := func(context.Context, string) (string, error) {
+					ran++
+					return "nothing to add", nil
+				}
+				run := func(id string, effect reins.Effect) reins.Outcome[string] {
+					policy := reins.Policy{Tools: map[string]reins.ToolPolicy{"note": {Effect: effect}}}
+					out, err := reins.Run(t.Context(), j, id, policy, func(ctx context.Context) (string, error) {
+						return agent(ctx, &http.Client{Transport: &gateway.Transport{OwnTools: own}}, func(args string) (string, error) {
+							if own == nil {
+								return note(ctx, args)
+							}
+							return reins.Step(ctx, "note", args, note)
+						})
 					})
-				})
-				require.NoError(t, err)
-				return out
-			}
-			require.Equal(t, reins.NeedsApproval, run("gated", reins.Irreversible).Reason)
-			assert.Zero(t, ran)
-			open, err := j.As("ana").Approvals(t.Context(), name+"gated")
-			require.NoError(t, err)
-			require.NoError(t, j.As("ana").Approve(t.Context(), open[0].ID, ""))
-			assert.Equal(t, finalAnswer, run("gated", reins.Irreversible).Value)
-			assert.Equal(t, 1, ran)
-			assert.Len(t, provider.Requests(), 2, "the first answer was replayed")
+					require.NoError(t, err)
+					return out
+				}
+				id := fmt.Sprint(name, len(own))
+				for approved := range 2 {
+					out := run(id, reins.Irreversible)
+					require.Equal(t, reins.NeedsApproval, out.Reason, out.Message)
+					assert.Equal(t, approved, ran)
+					open, err := j.As("ana").Approvals(t.Context(), id)
+					require.NoError(t, err)
+					require.NoError(t, j.As("ana").Approve(t.Context(), open[0].ID, ""))
+				}
+				out := run(id, reins.Irreversible)
+				assert.Equal(t, finalAnswer, out.Value, out.Message)
+				assert.Equal(t, 2, ran)
+				assert.EqualValues(t, 5, out.Steps)
+				assert.Len(t, provider.Requests(), 3, "recorded answers are replayed")
 
-			provider.Script = model(true)
-			assert.Equal(t, reins.RepetitionDetected, run("loop", reins.Read).Reason)
-		})
+				provider.Script = model(true)
+				assert.Equal(t, reins.RepetitionDetected, run(id+"-loop", reins.Read).Reason)
+			})
+		}
 	}
 }

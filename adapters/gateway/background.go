@@ -51,12 +51,12 @@ func (t *liveTurn) poll(ctx context.Context, id string) error {
 		}
 	}
 	// The provider has the calls in its own state, so the model cannot be asked again: a refusal stops the client.
-	var refusals []string
+	var refusals providers.Withheld
 	if err := t.run.View(func(r *replay.Run) { refusals = readHistory(r, key).refusals[key] }); err != nil {
 		return err
 	}
 	if refusals != nil {
-		return stop(codeRefused, strings.TrimSpace(strings.Join(refusals, " ")))
+		return stop(codeRefused, refusals.String())
 	}
-	return t.deliver(a, make([]string, len(a.reply.Calls)))
+	return t.deliver(a, make(providers.Withheld, len(a.reply.Calls)))
 }

@@ -6,6 +6,6 @@
 // a person, have allowed it. It does not run the tools, so it cannot promise
 // that a crashed agent will not repeat one: that takes the step API.
 //
-// A Transport is the same for a Go agent inside reins.Run, whose tools are steps
-// of their own, and whose model calls replay.
+// A Transport is the same for a Go agent inside reins.Run, whose model calls
+// also replay when the run is resumed.
 package gateway

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/reins/reins/adapters/providers"
 	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/journal"
@@ -20,10 +18,10 @@ const amendmentName = "told the model"
 
 // history is what a run's log says that bears on a request.
 type history struct {
-	open       []string            // tool calls that the client has and has not answered, oldest first
-	toolsOut   bool                // some of them are still in flight
-	refusals   map[string][]string // by model step, the refusal of each call, where the model has yet to hear it
-	warnings   []warning           // that came with a model's step, and that it has yet to hear
+	open       []*toolStep                   // tool calls that the client has and has not answered, oldest first
+	toolsOut   bool                          // some of them are still in flight
+	refusals   map[string]providers.Withheld // by model step, the refusal of each call, where the model has yet to hear it
+	warnings   []warning                     // that came with a model's step, and that it has yet to hear
 	amendments []storedAmendment
 	waiting    string // a turn for an equal request, whose calls met a person and were never delivered
 }
@@ -52,7 +50,7 @@ func readHistory(r *replay.Run, fingerprint string) (h history) {
 			}
 		case s.Kind != schemas.KindTool:
 		case s.State == replay.InFlight || (s.Unknown && s.Result == nil):
-			h.open, h.toolsOut = append(h.open, s.Step), h.toolsOut || s.State == replay.InFlight
+			h.open, h.toolsOut = append(h.open, &toolStep{key: s.Step}), h.toolsOut || s.State == replay.InFlight
 		case s.State == replay.Refused:
 			h.addRefusal(r, s)
 		}
@@ -79,11 +77,11 @@ func (h *history) addRefusal(r *replay.Run, s *replay.Step) {
 		return
 	}
 	if h.refusals == nil {
-		h.refusals = map[string][]string{}
+		h.refusals = map[string]providers.Withheld{}
 	}
 	all := h.refusals[modelKey]
-	all = append(all, make([]string, max(n+1-len(all), 0))...)
-	all[n], h.refusals[modelKey] = s.Refusal.Message, all
+	all = append(all, make(providers.Withheld, max(n+1-len(all), 0))...)
+	all[n], h.refusals[modelKey] = providers.Refusal(s.Refusal.Message), all
 }
 
 // prepare journals what a request brings, and finds what must be added to it.
@@ -93,6 +91,9 @@ func (t *liveTurn) prepare(ctx context.Context) error {
 	if err := t.run.View(func(r *replay.Run) { h = readHistory(r, fingerprint) }); err != nil {
 		return err
 	}
+	for _, s := range h.open {
+		s.run = t.run
+	}
 	if t.key, t.joined = h.waiting, h.waiting != ""; !t.joined {
 		t.key = fingerprint + journal.Nonce()
 	}
@@ -101,7 +102,7 @@ func (t *liveTurn) prepare(ctx context.Context) error {
 	}
 	t.draft()
 	// Results are stored even after a halt, so that the calls are not left in doubt.
-	answered, err := t.settleTools(ctx, h.open)
+	answered, err := t.finishTools(ctx, h.open)
 	if err == nil {
 		err = context.Cause(ctx)
 	}
@@ -109,18 +110,20 @@ func (t *liveTurn) prepare(ctx context.Context) error {
 		return err
 	}
 	if text, place := t.req.UserMessage(); answered == nil && place != "" && t.req.HasTools {
-		if _, err := t.run.Record(ctx, "message:"+place, schemas.KindMessage, "message", t.storable(quoted(schemas.Clip(text, engine.MaxGoal)))); err != nil {
+		if err := t.recordMessage(ctx, t.run, "message:"+place, text); err != nil {
 			return err
 		}
 	}
-	for _, w := range answered {
-		modelKey, _, _ := splitToolKey(w.key)
+	var warnings []warning
+	for _, s := range answered {
+		modelKey, _, _ := splitToolKey(s.key)
+		warnings = append(warnings, warning{s.key, s.Notices})
 		if err := t.restoreRefused(ctx, modelKey, h.refusals[modelKey]); err != nil {
 			return err
 		}
 		delete(h.refusals, modelKey)
 	}
-	for _, w := range slices.Concat(answered, h.warnings) {
+	for _, w := range append(warnings, h.warnings...) {
 		if len(w.notices) > 0 && !t.req.FixedOutput {
 			if err := t.amend(ctx, "note:"+w.key, t.req.Note(noteText(w.notices))); err != nil {
 				return err
@@ -128,6 +131,12 @@ func (t *liveTurn) prepare(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// recordMessage tells the loop guards that the user has spoken.
+func (x *relay) recordMessage(ctx context.Context, run *engine.Remote, key, text string) error {
+	_, err := run.Record(ctx, key, schemas.KindMessage, "message", x.storable(quoted(schemas.Clip(text, engine.MaxGoal))))
+	return err
 }
 
 func noteText(notices []schemas.Notice) string {
@@ -138,38 +147,8 @@ func noteText(notices []schemas.Notice) string {
 	return strings.Join(lines, "\n")
 }
 
-// settleTools finishes the open calls whose results the request has. Ids need
-// not be unique, so the newest call of an id takes the last result of that id.
-func (t *liveTurn) settleTools(ctx context.Context, open []string) (answered []warning, err error) {
-	results, found := t.req.Results(len(open)), map[string]providers.ToolResult{}
-	for _, key := range slices.Backward(open) {
-		_, _, id := splitToolKey(key)
-		if i := slices.IndexFunc(results, func(r providers.ToolResult) bool { return shortID(r.ID) == id }); i >= 0 {
-			found[key] = results[i]
-			results = slices.Delete(results, i, i+1)
-		}
-	}
-	for _, key := range open {
-		result, ok := found[key]
-		if !ok {
-			continue
-		}
-		report := engine.Report{Final: true}
-		result.Result = t.storable(result.Result)
-		if result.Failed {
-			report.Failure = &schemas.Failure{Kind: schemas.FailureError, Message: schemas.Clip(gjson.ParseBytes(result.Result).String(), maxFailure)}
-		}
-		st, err := t.run.Finish(ctx, key, 0, result.Result, report, false)
-		if err != nil {
-			return nil, err
-		}
-		answered = append(answered, warning{key, st.Notices})
-	}
-	return answered, nil
-}
-
 // restoreRefused tells the model of the calls that were taken out of an answer whose others have now run.
-func (t *liveTurn) restoreRefused(ctx context.Context, modelKey string, refusals []string) error {
+func (t *liveTurn) restoreRefused(ctx context.Context, modelKey string, refusals providers.Withheld) error {
 	if refusals == nil {
 		return nil
 	}
@@ -177,14 +156,12 @@ func (t *liveTurn) restoreRefused(ctx context.Context, modelKey string, refusals
 	if err != nil {
 		return err
 	}
-	silent := *t.relay
-	silent.out, silent.splice = &outlet{closed: true}, providers.NewSplice(t.req)
-	a, err := silent.replay(data)
+	a, err := t.peek(data)
 	if err != nil || len(a.reply.Calls) < len(refusals) {
 		return err
 	}
-	refusals = append(refusals, make([]string, len(a.reply.Calls)-len(refusals))...)
-	return t.amend(ctx, "refusal:"+modelKey, t.req.Withheld(a.reply, refusals))
+	refusals = append(refusals, make(providers.Withheld, len(a.reply.Calls)-len(refusals))...)
+	return t.amend(ctx, "refusal:"+modelKey, t.req.Restoration(a.reply, refusals))
 }
 
 // amendmentCache saves reading a run's amendments for each request.

@@ -207,7 +207,7 @@ func TestWhatCannotBeMeteredIsRefused(t *testing.T) {
 		{"/anthropic/v1/messages/batches", `{}`, "cannot be metered"},
 		{"/gemini/v1beta/models/gemini-2.5-flash:streamGenerateContent", `{}`, "cannot be metered"},
 		{"/openai/v1/%2E%2E/admin/files", `{}`, "leaves the upstream"},
-		{"/other/v1/messages", `{}`, "No upstream"},
+		{"/other/v1/messages", `{}`, "no upstream"},
 		{chat, ``, "not one JSON object"},
 		{chat, `{"model":"gpt-4o","messages":[{]}`, "not one JSON object"},
 		{chat, `{"model":"gpt-4o"} {}`, "something follows"},

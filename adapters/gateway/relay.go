@@ -210,6 +210,13 @@ func (x *relay) replay(data []byte) (*answer, error) {
 	return x.read(resp, x.req.API, x.req.Stream), nil
 }
 
+// peek reads a recorded answer, and gives the client none of it.
+func (x *relay) peek(data []byte) (*answer, error) {
+	silent := *x
+	silent.out, silent.splice = &outlet{closed: true}, providers.NewSplice(x.req)
+	return silent.replay(data)
+}
+
 // account returns an answer as it is stored, and what it cost.
 func (x *relay) account(a *answer, m *meter) ([]byte, engine.Report, error) {
 	report := m.settle(a)
@@ -226,10 +233,10 @@ func (x *relay) storable(data []byte) []byte {
 	return withoutKeys(data, credentials(x.upstream, shortestRealKey))
 }
 
-// deliver gives the client the rest of an answer, less the calls whose refusal is not "".
-func (x *relay) deliver(a *answer, refusals []string) error {
+// deliver gives the client the rest of an answer, less the calls that are withheld.
+func (x *relay) deliver(a *answer, withheld providers.Withheld) error {
 	if a.calls() == nil { // none was checked, so none may pass
-		refusals = slices.Repeat([]string{"incomplete"}, len(a.reply.Calls))
+		withheld = slices.Repeat(providers.Withheld{providers.Refusal("incomplete")}, len(a.reply.Calls))
 	}
 	switch {
 	case errors.As(a.err, new(*engine.StopError)):
@@ -242,12 +249,12 @@ func (x *relay) deliver(a *answer, refusals []string) error {
 		}
 		return upstreamProblem("it is not a stream")
 	case a.stream:
-		x.splice.Drop(a.reply, refusals)
+		x.splice.Drop(a.reply, withheld)
 		for _, event := range a.held {
 			x.out.write(x.splice.Event(event), false)
 		}
 	default:
-		x.out.whole(a.status, a.header, a.reply.Without(a.body, refusals))
+		x.out.whole(a.status, a.header, a.reply.Without(a.body, withheld))
 	}
 	return nil
 }
@@ -256,8 +263,8 @@ func (x *relay) deliver(a *answer, refusals []string) error {
 type source interface {
 	// answer returns the model's answer in a round, counted from zero.
 	answer(ctx context.Context, round int) (*answer, error)
-	// gate returns, for each tool call, "" if the client may run it, or else the model's error result.
-	gate(ctx context.Context, round int, a *answer) (refusals []string, err error)
+	// gate returns which of the answer's tool calls the client is not to have.
+	gate(ctx context.Context, round int, a *answer) (providers.Withheld, error)
 	// refused keeps an exchange that the client will not see.
 	refused(ctx context.Context, round int, exchange providers.Amendment) error
 }
@@ -271,19 +278,19 @@ func (x *relay) turn(ctx context.Context, from source) error {
 		if err != nil {
 			return err
 		}
-		refusals, err := from.gate(ctx, round, a)
+		withheld, err := from.gate(ctx, round, a)
 		switch {
 		case err != nil:
 			return err
-		case len(refusals) == 0 || slices.Contains(refusals, ""):
-			return x.deliver(a, refusals)
+		case !withheld.All():
+			return x.deliver(a, withheld)
 		case x.req.Final:
-			return stop(codeRefused, strings.Join(refusals, " "))
+			return stop(codeRefused, withheld.String())
 		}
 		if x.req, err = x.req.Unstowed(); err != nil {
 			return err
 		}
-		if err := from.refused(ctx, round, x.req.Exchange(a.reply, refusals, x.splice.NextReply())); err != nil {
+		if err := from.refused(ctx, round, x.req.Exchange(a.reply, withheld, x.splice.NextReply())); err != nil {
 			return err
 		}
 	}

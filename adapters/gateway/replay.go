@@ -143,20 +143,20 @@ func (t replayedTurn) answer(_ context.Context, round int) (*answer, error) {
 	return t.relay.replay(data)
 }
 
-func (t replayedTurn) gate(_ context.Context, round int, a *answer) (refusals []string, err error) {
+func (t replayedTurn) gate(_ context.Context, round int, a *answer) (withheld providers.Withheld, err error) {
 	for i, call := range a.calls() {
 		switch s := t.first.Run.Step(toolKey(roundKey(turnOf(t.first.Step), round), i, call.ID)); {
 		case s != nil && s.State == replay.Refused:
-			refusals = append(refusals, s.Refusal.Message)
+			withheld = append(withheld, providers.Refusal(s.Refusal.Message))
 		case s == nil || len(s.Attempts) == 0 || interruptedByClient(s):
 			return nil, t.end()
 		case !t.runTools:
 			return nil, &ReplayStop{AtTool: true, Message: fmt.Sprintf("The next answer has the tool call of %s, which the command would run again.", s.Label())}
 		default:
-			refusals = append(refusals, "")
+			withheld = append(withheld, nil)
 		}
 	}
-	return refusals, nil
+	return withheld, nil
 }
 
 func (replayedTurn) refused(context.Context, int, providers.Amendment) error { return nil }

@@ -8,12 +8,10 @@ import (
 	"io"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/reins/reins/adapters/prices"
 	"github.com/reins/reins/adapters/providers"
-	"github.com/reins/reins/internal/engine"
 )
 
 // Transport is an http.RoundTripper for the providers' own SDKs. Each call that
@@ -21,16 +19,22 @@ import (
 // capped and priced as in the gateway, and on a resume it gets its recorded
 // response back. Nudges and warnings are added to the conversation.
 //
-// Run each tool with reins.Step, which is where the guards and approvals on
-// tools apply. Close a stream before the run's next step.
+// Each tool call in an answer is a step too, which ends when a later request
+// brings its result. The loop guards, switches and approvals apply before the
+// agent is given the call. A resumed agent is not given a finished call again:
+// the model has the recorded result, and the agent the answer that followed.
 //
-// A halt comes back as an error response that the SDK does not retry. Return the
-// SDK's error, and the run ends with the halt's reason. The zero Transport is ready.
+// A halt, or a call that needs a person, comes back as an error response that the
+// SDK does not retry. Return the SDK's error, and the run ends or parks with that
+// reason. Close a stream before the run's next step. The zero Transport is ready.
 type Transport struct {
 	// Base makes the requests. It defaults to a copy of http.DefaultTransport.
 	Base http.RoundTripper
 	// Prices defaults to the built-in table.
 	Prices *prices.Table
+	// OwnTools names the tools whose calls the Transport leaves alone, because the
+	// agent runs them with reins.Step or sends back no result. "*" stands for all.
+	OwnTools []string
 }
 
 var builtinPrices prices.Table
@@ -58,7 +62,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		defer close(done)
 		defer stopReading(nil)
 		if err == nil {
-			err = x.turn(r.Context(), &stepTurn{relay: x, reading: reading})
+			err = x.turn(r.Context(), &agentTurn{relay: x, reading: reading, ownTools: t.OwnTools})
 		}
 		if err != nil {
 			out.fail(problemOf(err))
@@ -103,59 +107,3 @@ func (b *pipeBody) Close() error {
 	b.close()
 	return nil
 }
-
-// stepTurn is the source of a turn that is one step of a Go agent.
-type stepTurn struct {
-	*relay
-	reading context.Context // ends when the agent closes the body
-}
-
-// laneNotes are the nudges and warnings that a lane's conversation has had. A replay makes them again.
-type laneNotes struct{ amendments []providers.Amendment }
-
-func (t *stepTurn) answer(ctx context.Context, _ int) (*answer, error) {
-	notes, err := engine.Local[laneNotes](ctx)
-	if err != nil {
-		return nil, err
-	}
-	if !t.req.FixedOutput {
-		if notices := engine.Notices(ctx); notices != nil {
-			notes.amendments = append(notes.amendments, t.req.Note(noteText(notices)))
-		}
-	}
-	call, m := t.modelCall(t.req.Amend(notes.amendments), engine.Now(ctx))
-	var live atomic.Pointer[answer]
-	var data []byte
-	call.Decode = func(recorded []byte) error {
-		data = recorded
-		return nil
-	}
-	call.Run = func(ctx context.Context) ([]byte, error) {
-		if t.out.streaming() {
-			return nil, errors.New("the stream timed out after the agent had read a part of it")
-		}
-		askCtx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
-		defer context.AfterFunc(t.reading, func() { cancel(context.Cause(t.reading)) })()
-		a := t.ask(askCtx, m.request())
-		data, report, err := t.account(a, m)
-		if engine.Tell(ctx, report); a.err != nil && ctx.Err() != nil {
-			return nil, context.Cause(ctx) // the run has stopped, and makes the call again if it is resumed
-		}
-		live.Store(a)
-		return data, err
-	}
-	switch err := engine.Step(ctx, call); {
-	case data == nil:
-		return nil, cmp.Or(err, errors.New("the step has no recorded answer"))
-	case live.Load() != nil:
-		return live.Load(), nil
-	}
-	return t.replay(data)
-}
-
-func (*stepTurn) gate(_ context.Context, _ int, a *answer) ([]string, error) {
-	return make([]string, len(a.calls())), nil
-}
-
-func (*stepTurn) refused(context.Context, int, providers.Amendment) error { return nil }

@@ -18,7 +18,7 @@ import (
 	"github.com/reins/reins/reinstest"
 )
 
-var throughTransport = &http.Client{Transport: &gateway.Transport{}}
+var throughTransport = &http.Client{Transport: &gateway.Transport{OwnTools: []string{"search"}}}
 
 // goAgent loops as client does, with its model calls through a Transport and its tools as steps.
 func goAgent(t *testing.T, api string, stream bool, upstream string, seen *[]string, afterTool func()) func(context.Context) (string, error) {

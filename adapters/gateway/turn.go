@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/reins/reins/adapters/providers"
@@ -117,60 +118,30 @@ func (t *liveTurn) output(ctx context.Context, key string) ([]byte, error) {
 	return t.run.Fetch(ctx, output)
 }
 
-var errDelivered = stop("superseded", "A later request with the same content has taken over this one's tool call, which is handed out only once.")
-
-func (t *liveTurn) gate(ctx context.Context, round int, a *answer) ([]string, error) {
+func (t *liveTurn) gate(ctx context.Context, round int, a *answer) (providers.Withheld, error) {
 	return t.admit(ctx, roundKey(t.key, round), a.calls())
 }
 
-// admit starts a step for each call that is allowed. It first waits until none
-// needs a person, so that no call is in flight while the client cannot have it.
-func (t *liveTurn) admit(ctx context.Context, modelKey string, calls []providers.ToolCall) (refusals []string, err error) {
-	refusals = make([]string, len(calls))
-	var started []string
-	defer func() {
-		for _, key := range started {
-			if err != nil {
-				unsent := &schemas.Failure{Kind: schemas.FailureInterrupted, Message: "the call was never handed to the client"}
-				_, _ = t.run.Finish(ctx, key, 0, nil, engine.Report{Failure: unsent, Final: true}, false) // failing that, it is left in doubt
-			}
+func (t *liveTurn) admit(ctx context.Context, modelKey string, calls []providers.ToolCall) (providers.Withheld, error) {
+	steps, withheld := make([]*toolStep, len(calls)), make(providers.Withheld, len(calls))
+	for i, call := range calls {
+		steps[i] = t.toolStep(t.run, toolKey(modelKey, i, call.ID), call)
+	}
+	err := admitTools(ctx, steps, func(undecided []*toolStep) error {
+		if slices.ContainsFunc(undecided, func(s *toolStep) bool { return s.State != replay.Asking }) {
+			return errDelivered
 		}
-	}()
-	for checked := len(calls) == 1; len(calls) > 0; {
-		ask := t.run.Check
-		if checked {
-			ask = t.run.Begin
-		}
-		var waiting []string
-		for i, call := range calls {
-			key := toolKey(modelKey, i, call.ID)
-			st, err := ask(ctx, key, &engine.Call{Kind: schemas.KindTool, Name: stepName(call.Name), Args: t.storable(call.Args)})
-			switch {
-			case err != nil:
-				return nil, err
-			case st.Started:
-				started = append(started, key)
-			case st.State == replay.Refused:
-				refusals[i] = st.Message
-			case st.State == replay.Asking:
-				waiting = append(waiting, key)
-			case st.State != replay.Ready:
-				return nil, errDelivered
-			}
-		}
-		switch {
-		case waiting != nil:
-			if err := t.awaitPerson(ctx, modelKey, waiting); err != nil {
-				return nil, err
-			}
-		case checked:
-			return refusals, nil
-		default:
-			checked = true
+		return t.awaitPerson(ctx, modelKey, keysOf(undecided))
+	})
+	for i, s := range steps {
+		if s.State == replay.Refused {
+			withheld[i] = providers.Refusal(s.Message)
 		}
 	}
-	return nil, nil
+	return withheld, err
 }
+
+var errDelivered = stop("superseded", "A later request with the same content has taken over this one's tool call, which is handed out only once.")
 
 // waiters has, by the key of a model's step, the request in this process that waits to deliver its calls.
 type waiters struct{ sync.Map }

@@ -73,8 +73,8 @@ func (messages) note(text string) string {
 	return `{"role":"user","content":[{"type":"text","text":` + quote(text) + `}]}`
 }
 
-func (messages) failed(call ToolCall, text string) string {
-	return fmt.Sprintf(`{"type":"tool_result","tool_use_id":%s,"is_error":true,"content":%s}`, quote(call.ID), quote(text))
+func (messages) result(call ToolCall, r *ToolResult) string {
+	return fmt.Sprintf(`{"type":"tool_result","tool_use_id":%s,"is_error":%t,"content":%s}`, quote(call.ID), r.Failed, r.content())
 }
 
 func (messages) nesting() (calls, results string) { return "content", "content" }

@@ -58,8 +58,8 @@ func (chat) results(item gjson.Result) []ToolResult {
 
 func (chat) note(text string) string { return `{"role":"user","content":` + quote(text) + `}` }
 
-func (chat) failed(call ToolCall, text string) string {
-	return fmt.Sprintf(`{"role":"tool","tool_call_id":%s,"content":%s}`, quote(call.ID), quote("Error: "+text))
+func (chat) result(call ToolCall, r *ToolResult) string {
+	return fmt.Sprintf(`{"role":"tool","tool_call_id":%s,"content":%s}`, quote(call.ID), r.unmarked())
 }
 
 func (chat) nesting() (calls, results string) { return "tool_calls", "" }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,6 +16,48 @@ type ToolResult struct {
 	ID     string // of its ToolCall
 	Result []byte // one line of JSON
 	Failed bool   // as far as the API has a way to say so
+}
+
+// Refusal returns the error result of a call that was not made.
+func Refusal(text string) *ToolResult { return &ToolResult{Result: []byte(quote(text)), Failed: true} }
+
+// content returns the result as a string or a list of parts, which is all that most APIs take.
+func (r *ToolResult) content() string {
+	if v := gjson.ParseBytes(r.Result); v.Type == gjson.String || (v.IsArray() && v.Get("0.type").Exists()) {
+		return v.Raw
+	}
+	return quote(string(r.Result))
+}
+
+// unmarked is content for an API that has no way to mark an error.
+func (r *ToolResult) unmarked() string {
+	if r.Failed {
+		return quote("Error: " + gjson.ParseBytes(r.Result).String())
+	}
+	return r.content()
+}
+
+// Withheld has an element for each call of a reply: nil if the client is given
+// the call, and otherwise the result that the model is given for it.
+type Withheld []*ToolResult
+
+// All reports whether there are calls, and the client is given none.
+func (w Withheld) All() bool { return len(w) > 0 && !slices.Contains(w, nil) }
+
+// Any reports whether a call is kept from the client.
+func (w Withheld) Any() bool {
+	return slices.ContainsFunc(w, func(r *ToolResult) bool { return r != nil })
+}
+
+// String joins the texts of the results.
+func (w Withheld) String() string {
+	var texts []string
+	for _, r := range w {
+		if r != nil {
+			texts = append(texts, gjson.ParseBytes(r.Result).String())
+		}
+	}
+	return strings.Join(texts, " ")
 }
 
 // Results returns the tool results that follow the model's last turn, the last
@@ -105,13 +148,13 @@ func (r *Request) Note(text string) Amendment {
 	return a
 }
 
-// Exchange returns an amendment with a reply whose calls were all refused, each
-// with its text. The client has seen the first shown of the reply's blocks.
-func (r *Request) Exchange(reply *Reply, refusals []string, shown int) Amendment {
+// Exchange returns an amendment with a reply whose calls were all withheld.
+// The client has seen the first shown of the reply's blocks.
+func (r *Request) Exchange(reply *Reply, withheld Withheld, shown int) Amendment {
 	a := r.amendment()
 	turn, results := reply.turn, make([]string, len(reply.Calls))
 	for i, call := range reply.Calls {
-		results[i] = r.format.failed(call, refusals[i])
+		results[i] = r.format.result(call, withheld[i])
 	}
 	if _, list := r.format.nesting(); list != "" {
 		results = []string{set(`{"role":"user"}`, list, array(results))}
@@ -123,13 +166,13 @@ func (r *Request) Exchange(reply *Reply, refusals []string, shown int) Amendment
 	return a
 }
 
-// Withheld returns an amendment for the request that brings the results of a
-// reply, some of whose calls were refused. refusals is "" for the others.
-func (r *Request) Withheld(reply *Reply, refusals []string) Amendment {
+// Restoration returns an amendment for the request that brings the results of a
+// reply, some of whose calls were withheld.
+func (r *Request) Restoration(reply *Reply, withheld Withheld) Amendment {
 	a := r.amendment()
-	a.First = refusals[0] != ""
+	a.First = withheld[0] != nil
 	for i, call := range reply.Calls {
-		if refusals[i] == "" {
+		if withheld[i] == nil {
 			continue
 		}
 		calls := []string{call.raw}
@@ -139,7 +182,7 @@ func (r *Request) Withheld(reply *Reply, refusals []string) Amendment {
 		if r.API != Responses || r.State == "" {
 			a.Calls = append(a.Calls, values(calls...)...)
 		}
-		a.Results = append(a.Results, values(r.format.failed(call, refusals[i]))...)
+		a.Results = append(a.Results, values(r.format.result(call, withheld[i]))...)
 	}
 	return a
 }

@@ -73,8 +73,16 @@ func (gemini) note(text string) string {
 	return `{"role":"user","parts":[{"text":` + quote(text) + `}]}`
 }
 
-func (gemini) failed(call ToolCall, text string) string {
-	part := fmt.Sprintf(`{"functionResponse":{"name":%s,"response":{"error":%s}}}`, quote(call.Name), quote(text))
+func (gemini) result(call ToolCall, r *ToolResult) string {
+	response := string(r.Result)
+	switch {
+	case gjson.Parse(response).IsObject():
+	case r.Failed:
+		response = `{"error":` + response + `}`
+	default:
+		response = `{"output":` + response + `}`
+	}
+	part := fmt.Sprintf(`{"functionResponse":{"name":%s,"response":%s}}`, quote(call.Name), response)
 	if id := gjson.Get(call.raw, "functionCall.id"); id.Exists() {
 		part = set(part, "functionResponse.id", id.Raw)
 	}

@@ -2,6 +2,7 @@ package providers
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -152,8 +153,8 @@ func FuzzTraffic(f *testing.F) {
 			r.Size()
 			r.UserMessage()
 			amendments := []Amendment{r.Note("n")}
-			if refusals := strings.Fields(strings.Repeat("no ", len(reply.Calls))); len(refusals) > 0 {
-				amendments = append(amendments, r.Withheld(reply, refusals), r.Exchange(reply, refusals, 1))
+			if refusals := slices.Repeat(Withheld{Refusal("no")}, len(reply.Calls)); len(refusals) > 0 {
+				amendments = append(amendments, r.Restoration(reply, refusals), r.Exchange(reply, refusals, 1))
 			}
 			body := r.Amend(amendments).WithUsage().WithCap(5).Body()
 			require.True(t, gjson.ValidBytes(body), "%s: %s", api, body)

@@ -80,10 +80,10 @@ func (r *Reply) Written() int {
 	return size
 }
 
-// Without returns the body that the reply was parsed from, less the calls whose refusal is not "".
-func (r *Reply) Without(body []byte, refusals []string) []byte {
+// Without returns the body that the reply was parsed from, less the calls that are withheld.
+func (r *Reply) Without(body []byte, withheld Withheld) []byte {
 	for i, call := range slices.Backward(r.Calls) {
-		if refusals[i] != "" {
+		if withheld[i] != nil {
 			body = []byte(remove(string(body), call.path))
 		}
 	}

@@ -33,6 +33,8 @@ type Request struct {
 	State string
 	// Final means that the provider adds the answer to its own state, so it cannot be asked for again.
 	Final bool
+	// Background means that the answer will come to a later request.
+	Background bool
 	// HostedTools counts the tools that the provider would run, and Searches how often they may search.
 	HostedTools, Searches int64
 	Advisors              []Advisor

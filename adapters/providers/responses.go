@@ -26,6 +26,7 @@ func (f responses) describe(r *Request) error {
 	conversation := r.get("conversation")
 	r.State = r.get("previous_response_id").Str + conversation.String() + r.get("prompt").String()
 	r.Final, r.Tier, r.LeastCap = conversation.Type != gjson.Null, tier(r.get("service_tier").Str), 16
+	r.Background = r.get("background").Bool()
 	for _, kind := range r.get("tools").Get("#.type").Array() {
 		switch name, _, _ := strings.Cut(kind.Str, "_preview"); name {
 		case "web_search", "file_search":
@@ -59,14 +60,18 @@ func (responses) results(item gjson.Result) []ToolResult {
 
 func (responses) note(text string) string { return chat{}.note(text) }
 
-func (responses) failed(call ToolCall, text string) string {
+func (responses) result(call ToolCall, r *ToolResult) string {
 	kind := gjson.Get(call.raw, "type").Str
-	item := fmt.Sprintf(`{"type":%s,"call_id":%s,"output":%s}`, quote(kind+"_output"), quote(call.ID), quote("Error: "+text))
-	switch kind {
-	case "apply_patch_call":
+	item := fmt.Sprintf(`{"type":%s,"call_id":%s,"output":%s}`, quote(kind+"_output"), quote(call.ID), r.unmarked())
+	switch result := gjson.ParseBytes(r.Result); {
+	case kind == "apply_patch_call" && r.Failed:
 		return set(item, "status", `"failed"`)
-	case "shell_call":
-		return set(item, "output", `[{"stdout":"","stderr":`+quote(text)+`,"outcome":{"type":"exit","exit_code":1}}]`)
+	case kind == "apply_patch_call":
+		return set(item, "status", `"completed"`)
+	case kind == "shell_call" && r.Failed && !result.IsArray():
+		return set(item, "output", `[{"stdout":"","stderr":`+r.content()+`,"outcome":{"type":"exit","exit_code":1}}]`)
+	case (kind == "shell_call" && result.IsArray()) || (kind == "computer_call" && result.IsObject()):
+		return set(item, "output", result.Raw)
 	}
 	return item
 }

@@ -48,8 +48,8 @@ type format interface {
 	results(item gjson.Result) []ToolResult
 	// note returns an item in which the user says text.
 	note(text string) string
-	// failed returns the error result of a call: an item, or a part of one.
-	failed(call ToolCall, text string) string
+	// result returns the result of a call: an item, or a part of one.
+	result(call ToolCall, r *ToolResult) string
 	// nesting names the arrays inside items that hold calls and results, or "" where they are items themselves.
 	nesting() (calls, results string)
 

@@ -77,7 +77,7 @@ func (s *Stream) Reply() *Reply {
 }
 
 // Splice makes one stream for a client out of several replies, and leaves out the
-// calls that were refused. Where nothing is refused, events keep their bytes.
+// calls that are withheld. Where none is, events keep their bytes.
 type Splice struct {
 	format    format
 	hideUsage bool
@@ -123,11 +123,11 @@ func (s *Splice) Event(e Event) []byte {
 	return append(append(append(out, "data: "...), data...), "\n\n"...)
 }
 
-// Drop leaves out, from now on, the calls of this reply whose refusal is not "".
-func (s *Splice) Drop(reply *Reply, refusals []string) {
+// Drop leaves out, from now on, the calls of this reply that are withheld.
+func (s *Splice) Drop(reply *Reply, withheld Withheld) {
 	s.dropped = map[int]bool{}
 	for i, call := range reply.Calls {
-		if refusals[i] != "" {
+		if withheld[i] != nil {
 			s.dropped[call.index], s.edited = true, true
 		}
 	}

@@ -21,6 +21,7 @@ type Remote struct {
 	guest     *guest
 	key       journal.RunKey
 	exclusive bool
+	lent      *position // see Lend
 }
 
 // Key locates the run.
@@ -66,6 +67,9 @@ func (rm *Remote) Outcome(ctx context.Context) (Outcome, error) {
 
 // do gives one operation a session of its own, at a key. If that parks, so does the run.
 func (rm *Remote) do(ctx context.Context, key string, operation func(position) error) error {
+	if p := rm.lent; p != nil {
+		return operation(position{p.session, p.lane, p.key + "/" + key})
+	}
 	s := &session{engine: rm.host.engine, tree: rm.guest.tree, key: rm.key, remote: rm}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	defer s.cancel(nil)
@@ -211,6 +215,9 @@ func (rm *Remote) Await(ctx context.Context, ready func(*replay.Run) bool) error
 // doubt. Meanwhile the run is parked, whenever it has nothing else in flight.
 func (rm *Remote) AwaitPerson(ctx context.Context, keys ...string) error {
 	return rm.do(context.WithoutCancel(ctx), "", func(p position) error {
+		if rm.lent != nil {
+			return p.parkOn(keys)
+		}
 		waiting := func(r *replay.Run) *schemas.RunParked {
 			for _, key := range keys {
 				if park := waitOf(r.Step(p.key + key)); park != nil {

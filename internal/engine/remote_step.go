@@ -79,6 +79,9 @@ func (rm *Remote) begin(ctx context.Context, key string, call *Call, onlyCheck b
 			}
 			rec, err = s.admitAttempt(p.ctx, rec)
 		}
+		if err == nil && rm.lent != nil && mine == nil && rec != nil && rec.State == replay.InFlight {
+			err = p.notOurs()
+		}
 		if err != nil {
 			return err
 		}
