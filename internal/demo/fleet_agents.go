@@ -72,7 +72,8 @@ func (s *scene) think(about, answer string) {
 	}, reins.Estimate(hold))
 }
 
-// call returns what the model would be told of a call that was refused or that failed, or "".
+// call plays a tool that answers with result, or fails with it if it is an error.
+// It returns what the model would be told of a call that was refused or that failed, or "".
 func (s *scene) call(tool string, effect reins.Effect, args object, result any) (problem string) {
 	if s.err != nil {
 		return ""
@@ -80,7 +81,8 @@ func (s *scene) call(tool string, effect reins.Effect, args object, result any) 
 	_, err := reins.Step(s.ctx, tool, args, func(ctx context.Context, _ object) (any, error) {
 		if err := s.take(ctx, 350*time.Millisecond); err != nil {
 			return nil, err
-		} else if err, failed := result.(error); failed {
+		}
+		if err, failed := result.(error); failed {
 			return nil, err
 		}
 		return result, nil

@@ -21,10 +21,9 @@ import (
 // Pattern is the start of a run's routes, for http.ServeMux.
 const Pattern = "/r/{run}/{token}"
 
-// Stream is the name of the stream that holds the signing key. It is no part of any log, so no export has it.
-const Stream = "REINS_RUN_KEY"
-
 const (
+	// stream holds the signing key. It is no part of any log, so no export has it.
+	stream  = "REINS_RUN_KEY"
 	subject = "reins_run_key"
 	keySize = 32
 )
@@ -42,12 +41,12 @@ func NewSigner() *Signer {
 // Shared returns the Signer of every replica on a journal. The first to ask makes its key.
 func Shared(ctx context.Context, store *journal.Store) (*Signer, error) {
 	_, err := store.EnsureStream(ctx, jetstream.StreamConfig{
-		Name: Stream, Description: "The key that signs the tokens of Reins runs.",
+		Name: stream, Description: "The key that signs the tokens of Reins runs.",
 		Subjects: []string{subject}, Storage: jetstream.FileStorage, Replicas: store.Replicas,
 	})
 	s := &Signer{}
 	read := func() error {
-		return store.Read(ctx, Stream, subject, 0, func(m journal.Message) bool {
+		return store.Read(ctx, stream, subject, 0, func(m journal.Message) bool {
 			s.key = m.Data
 			return false // of replicas that start at once, the first to write wins
 		})

@@ -9,7 +9,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -172,7 +171,7 @@ func (k *Keeper) Revoke(ctx context.Context, name string) error {
 // List returns the stored tokens, by name.
 func (k *Keeper) List(ctx context.Context) (all []Token, err error) {
 	records, err := k.current(ctx)
-	for r := range maps.Values(records) {
+	for _, r := range records {
 		if r.Hash != "" {
 			all = append(all, r.Token)
 		}
