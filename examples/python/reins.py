@@ -43,8 +43,9 @@ class Run:
 
         read_back(args, idempotency_key) returns the result of a call that took effect, and else None.
         """
-        self.count += 1
-        key = key or str(self.count)
+        if key is None:
+            self.count += 1
+            key = str(self.count)
         while True:
             v = self.post("begin", key=key, name=name, args=args, effect=effect, read_back=bool(read_back), **options)
             if v["verdict"] == "run":
