@@ -32,18 +32,28 @@ type Exit struct {
 func Run(c Command, stop <-chan struct{}, patience Patience) (Exit, error) {
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Env, c.Stdin, c.Stdout, c.Stderr
-	signals := make(chan os.Signal, 8)
-	for _, s := range forwarded {
-		if !signal.Ignored(s) { // under nohup, the command should ignore it too
-			signal.Notify(signals, s)
-		}
-	}
+	signals := catchForwarded()
 	defer signal.Stop(signals)
 	g, err := start(cmd)
 	if err != nil {
 		return Exit{}, err
 	}
 	defer g.close()
+	return g.supervise(signals, stop, patience)
+}
+
+func catchForwarded() chan os.Signal {
+	signals := make(chan os.Signal, 8)
+	for _, s := range forwarded {
+		if !signal.Ignored(s) { // under nohup, the command should ignore it too
+			signal.Notify(signals, s)
+		}
+	}
+	return signals
+}
+
+// supervise waits for the command to exit. It sets stop to nil once that has been closed.
+func (g *group) supervise(signals <-chan os.Signal, stop <-chan struct{}, patience Patience) (Exit, error) {
 	var exit Exit
 	exited := make(chan error, 1)
 	go func() {
@@ -51,13 +61,12 @@ func Run(c Command, stop <-chan struct{}, patience Patience) (Exit, error) {
 		exit, err = g.wait()
 		exited <- err
 	}()
-
 	var terminate, kill <-chan time.Time
 	for asked := false; ; {
 		select {
 		case s := <-signals:
 			g.signal(s)
-			if asked = asked || interrupts(s); stop == nil && kill == nil {
+			if asked = asked || interrupts(s); interrupts(s) && stop == nil && kill == nil { // the user cuts the grace short
 				kill = time.After(patience.Kill)
 			}
 		case <-stop:
