@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -18,14 +16,10 @@ import (
 // Bounds on a request's body.
 const (
 	MaxOperatorBody = 1 << 20
-	MaxAgentBody    = 128 << 20
+	maxAgentBody    = 128 << 20
 )
 
-const (
-	answerTimeout = time.Minute
-	// stallTimeout is how long a client may leave one write of an answer unread.
-	stallTimeout = time.Minute
-)
+const answerTimeout = time.Minute
 
 // Public mounts a handler that needs no token, so it must show nothing from the
 // journal. Patterns are those of http.ServeMux.
@@ -34,7 +28,7 @@ func (s *Server) Public(pattern string, h http.Handler) { s.mux.Handle(pattern, 
 // Agent mounts a handler that checks run tokens itself. It may take large
 // bodies, and stream or wait for as long as it likes.
 func (s *Server) Agent(pattern string, h http.Handler) {
-	s.mux.Handle(pattern, http.MaxBytesHandler(h, MaxAgentBody))
+	s.mux.Handle(pattern, http.MaxBytesHandler(h, maxAgentBody))
 }
 
 // Operator mounts a handler that needs an operator's token as a bearer token,
@@ -78,6 +72,7 @@ func Fail(w http.ResponseWriter, status int, err error) {
 	fmt.Fprintf(w, "%s\n", body)
 }
 
+// brief bounds a request's body and time, and keeps its answer out of caches.
 func brief(h http.Handler, maxBody int64) http.Handler {
 	return http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
@@ -87,68 +82,24 @@ func brief(h http.Handler, maxBody int64) http.Handler {
 	}), maxBody)
 }
 
-// screen turns away what a page of another site could make a browser send.
-func (s *Server) screen(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		h := w.Header()
-		h.Set("X-Content-Type-Options", "nosniff")
-		h.Set("Referrer-Policy", "no-referrer")
-		h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")
-		switch host := (&url.URL{Host: r.Host}).Hostname(); {
-		case !s.answersTo(host):
-			Fail(w, http.StatusMisdirectedRequest, fmt.Errorf("this server does not answer to the name %q: if it should, start it with --url", host))
-		case s.crossSite(r):
-			Fail(w, http.StatusForbidden, errors.New("requests from other sites are refused"))
-		default:
-			out := impatient{w, http.NewResponseController(w)}
-			next.ServeHTTP(out, r)
-			out.arm() // for what the server has yet to flush
-		}
-	})
-}
-
-// answersTo defeats DNS rebinding, which needs a name that a stranger controls.
-func (s *Server) answersTo(host string) bool {
-	return net.ParseIP(host) != nil || strings.EqualFold(host, "localhost") || strings.EqualFold(host, s.url.Hostname()) ||
-		(s.certificate != nil && s.certificate.current().Leaf.VerifyHostname(host) == nil)
-}
-
-// crossSite reports whether a browser sent the request for another origin. A
-// link may be followed from anywhere: it carries no token.
-func (s *Server) crossSite(r *http.Request) bool {
-	switch r.Header.Get("Sec-Fetch-Site") {
-	case "same-origin", "none":
-		return false
-	case "":
-		origin := r.Header.Get("Origin")
-		_, host, _ := strings.Cut(origin, "://")
-		return origin != "" && host != r.Host && origin != s.URL()
+// route passes a request to its handler. One that has none is refused in JSON, as any other is.
+func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	if _, pattern := s.mux.Handler(r); pattern == "" {
+		w = unrouted{w}
 	}
-	return r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") != "document"
+	s.mux.ServeHTTP(w, r)
 }
 
-// impatient bounds each write rather than the whole answer, which may be a long stream.
-type impatient struct {
-	http.ResponseWriter
-	control *http.ResponseController
+// unrouted keeps the status and headers of http.ServeMux's own answer, and replaces
+// its text. It does not repeat the path, which may hold a run's token.
+type unrouted struct{ http.ResponseWriter }
+
+func (w unrouted) WriteHeader(status int) {
+	err := errors.New("there is no such route")
+	if status == http.StatusMethodNotAllowed {
+		err = fmt.Errorf("this route takes only %s", w.Header().Get("Allow"))
+	}
+	Fail(w.ResponseWriter, status, err)
 }
 
-// The deadlines can fail only on a closed connection, which the write then reports.
-func (w impatient) arm()    { _ = w.control.SetWriteDeadline(time.Now().Add(stallTimeout)) }
-func (w impatient) disarm() { _ = w.control.SetWriteDeadline(time.Time{}) }
-
-func (w impatient) Write(data []byte) (int, error) {
-	w.arm()
-	defer w.disarm()
-	return w.ResponseWriter.Write(data)
-}
-
-func (w impatient) FlushError() error {
-	w.arm()
-	defer w.disarm()
-	return w.control.Flush()
-}
-
-func (w impatient) Flush() { _ = w.FlushError() } // http.Flusher has no error to give
-
-func (w impatient) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (unrouted) Write(text []byte) (int, error) { return len(text), nil }

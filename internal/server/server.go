@@ -44,12 +44,17 @@ type Server struct {
 // ErrNeedsTLS means that Listen was asked for plain HTTP beyond this machine.
 var ErrNeedsTLS = errors.New("tokens would cross the network in the clear")
 
+// OptionError means that Listen was given an address or a URL that it cannot use.
+type OptionError struct{ error }
+
+func (e OptionError) Unwrap() error { return e.error }
+
 // Listen binds the address.
 func Listen(o Options) (*Server, error) {
 	s := &Server{options: o, mux: http.NewServeMux(), stopping: make(chan struct{})}
 	address, err := net.ResolveTCPAddr("tcp", o.Address)
 	if err != nil {
-		return nil, fmt.Errorf("the address to listen on must be HOST:PORT, such as %s: %w", DefaultAddress, err)
+		return nil, OptionError{fmt.Errorf("the address to listen on must be HOST:PORT, such as %s: %w", DefaultAddress, err)}
 	}
 	if o.CertFile != "" || o.KeyFile != "" {
 		if s.certificate, err = loadCertificate(o.CertFile, o.KeyFile, o.Logger); err != nil {
@@ -60,7 +65,7 @@ func Listen(o Options) (*Server, error) {
 	}
 	if o.URL != "" {
 		if s.url, err = parseURL(o.URL); err != nil {
-			return nil, err
+			return nil, OptionError{err}
 		}
 	}
 	if s.listener, err = net.ListenTCP("tcp", address); err != nil {
@@ -120,7 +125,7 @@ const (
 // Serve answers requests until ctx ends, and then gives those in flight time to finish.
 func (s *Server) Serve(ctx context.Context) error {
 	web := &http.Server{
-		Handler: s.screen(s.mux), ErrorLog: slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelWarn),
+		Handler: s.screen(http.HandlerFunc(s.route)), ErrorLog: slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
 	}
 	failed := make(chan error, 1)

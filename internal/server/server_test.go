@@ -3,6 +3,7 @@ package server_test
 import (
 	"context"
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -38,6 +39,7 @@ func serve(t *testing.T, o server.Options) (s *server.Server, stop func() error)
 	require.NoError(t, err)
 	s.Public("/public", echo)
 	s.Agent("/agent", echo)
+	s.Agent("POST /post", echo)
 	s.Operator("/operator", echo)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
@@ -94,6 +96,8 @@ func TestWhoMayCallWhat(t *testing.T) {
 		{"a reader acts", "POST", "/operator", "", headers{"Authorization": "Bearer " + reader}, 403, "read-only"},
 		{"a large body", "POST", "/operator", large, headers{"Authorization": ana}, 413, "too large"},
 		{"an agent's large body", "POST", "/agent", large, nil, 200, "hello"},
+		{"an unknown route", "GET", "/nowhere", "", nil, 404, `{"error":"there is no such route"}`},
+		{"a wrong method", "GET", "/post", "", nil, 405, `{"error":"this route takes only POST"}`},
 		{"localhost", "GET", "/public", "", headers{"Host": "localhost:1"}, 200, "hello"},
 		{"a rebound name", "GET", "/public", "", headers{"Host": "localhost.example"}, 421, "--url"},
 		{"another site", "POST", "/agent", "", headers{"Sec-Fetch-Site": "cross-site"}, 403, "other sites"},
@@ -105,6 +109,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 		status, text := call(t, http.DefaultClient, c.method, s.URL()+c.path, c.body, c.with)
 		assert.Equal(t, c.status, status, c.name)
 		assert.Contains(t, text, c.says, c.name)
+		assert.Equal(t, status != 200, json.Valid([]byte(text)), "%s: every refusal is JSON", c.name)
 	}
 }
 
