@@ -3,11 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/reins/reins/consumers/alerts"
 	"github.com/reins/reins/internal/display"
@@ -20,8 +19,22 @@ type alertsFlags struct {
 	filter         alerts.Filter
 	name           string
 	follow         bool
-	limit          uint
+	limit          *listLimit
 	webhook, slack string
+}
+
+func (f *alertsFlags) add(flags *pflag.FlagSet) {
+	flags.Func("as", "take the alerts that the subscriber `NAME` has not had", func(name string) error {
+		f.name = name
+		return alerts.CheckName(name)
+	})
+	flags.BoolVarP(&f.follow, "follow", "f", false, "wait for new alerts")
+	flags.Func("kind", "only alerts of this `KIND`, such as halted or approval_needed (repeat, or use commas)", func(text string) error {
+		return schemas.AddCodes(&f.filter.Kinds, "kind", text, schemas.AlertKinds)
+	})
+	flags.Func("since", "only alerts from this `TIME` on: a date, an RFC 3339 time, or an age such as 2h or 7d", momentInto(&f.filter.Since))
+	flags.StringVar(&f.webhook, "webhook", "", "post the subscriber's alerts to this `URL`, signed with $"+secretVariable)
+	flags.StringVar(&f.slack, "slack", "", "post the subscriber's alerts to this incoming webhook `URL` of Slack")
 }
 
 func (a *app) alertsCommand() *cobra.Command {
@@ -29,7 +42,7 @@ func (a *app) alertsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "alerts",
 		Short: "List alerts, or take them as a named subscriber",
-		Long: `List alerts, the latest first, or take them as a named subscriber.
+		Long: `List alerts, newest first, or take them as a named subscriber.
 
 With --as it prints the alerts that this subscriber has not had, oldest first,
 and exits, or with --follow waits for more. A new subscriber starts with the
@@ -39,25 +52,8 @@ oldest alert, or at --since.`,
   REINS_WEBHOOK_SECRET=whsec_... reins alerts --follow --as oncall --webhook https://hooks.example.com/reins`,
 		Args: cobra.NoArgs,
 	}
-	flags := cmd.Flags()
-	flags.Func("as", "take the alerts that the subscriber `NAME` has not had", func(name string) error {
-		f.name = name
-		return alerts.CheckName(name)
-	})
-	flags.BoolVarP(&f.follow, "follow", "f", false, "wait for new alerts")
-	flags.Func("kind", "only alerts of this `KIND`, such as halted or approval_needed (repeat, or use commas)", func(text string) error {
-		for part := range strings.SplitSeq(text, ",") {
-			kind, err := schemas.ParseCode("kind", part, schemas.AlertKinds)
-			if f.filter.Kinds = append(f.filter.Kinds, kind); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	flags.Func("since", "only alerts from this `TIME` on: a date, an RFC 3339 time, or an age such as 2h or 7d", momentInto(&f.filter.Since))
-	flags.UintVar(&f.limit, "limit", 0, "list at most `N` alerts, or all for 0 (default 50; all with --json)")
-	flags.StringVar(&f.webhook, "webhook", "", "post the subscriber's alerts to this `URL`, signed with $"+secretVariable)
-	flags.StringVar(&f.slack, "slack", "", "post the subscriber's alerts to this incoming webhook `URL` of Slack")
+	f.add(cmd.Flags())
+	f.limit = a.addListLimit(cmd.Flags(), "alerts")
 	cmd.MarkFlagsMutuallyExclusive("webhook", "slack")
 	cmd.MarkFlagsMutuallyExclusive("limit", "as")
 	cmd.MarkFlagsMutuallyExclusive("limit", "follow")
@@ -69,18 +65,12 @@ oldest alert, or at --since.`,
 		}
 		return a.operate(access(f.follow), func(ctx context.Context, op operator.Operator, _ []string) error {
 			if f.name == "" && !f.follow {
-				return a.listAlerts(ctx, op.Store, f, !a.json && !flags.Changed("limit"))
+				return a.listAlerts(ctx, op.Store, f)
 			}
 			return a.takeAlerts(ctx, op.Store, f, post)
 		})(cmd, args)
 	}
-	cmd.AddCommand(&cobra.Command{
-		Use: "subscribers", Short: "List the subscribers, with what waits for each and why",
-		Args: cobra.NoArgs, RunE: a.operate(existing, a.listSubscribers),
-	}, &cobra.Command{
-		Use: "unsubscribe NAME", Short: "Forget a subscriber",
-		Args: takes(1), RunE: a.operate(existing, a.unsubscribe),
-	})
+	cmd.AddCommand(a.subscribersCommand(), a.unsubscribeCommand())
 	return cmd
 }
 
@@ -95,26 +85,18 @@ func (f *alertsFlags) poster() (alerts.Handler, error) {
 	return hook{name: f.name, url: cmp.Or(f.webhook, f.slack), slack: f.slack != ""}.handler()
 }
 
-func (a *app) listAlerts(ctx context.Context, store *journal.Store, f alertsFlags, cut bool) error {
+func (a *app) listAlerts(ctx context.Context, store *journal.Store, f alertsFlags) error {
 	if err := alerts.CatchUp(ctx, store); err != nil {
 		return err
 	}
-	if cut {
-		f.limit = tableLimit + 1
-	}
-	found, err := alerts.Recent(ctx, store, f.filter, int(f.limit))
-	switch {
-	case err != nil:
+	found, err := alerts.Recent(ctx, store, f.filter, f.limit.toRead())
+	if err != nil {
 		return err
-	case a.json:
-		return printJSON(a.stdout, found...)
-	case len(found) == 0:
-		fmt.Fprintln(a.stderr, "No alerts match.")
-		return nil
-	case cut && len(found) > tableLimit:
-		defer fmt.Fprintf(a.stderr, "These are the latest %d. For all of them, add --limit 0.\n", tableLimit)
-		found = found[:tableLimit]
 	}
+	return f.limit.show(len(found), func(n int) error { return printList(a, found[:n], "No alerts match.", a.printAlerts) })
+}
+
+func (a *app) printAlerts(found []schemas.Alert) error {
 	t := newTable(a.stdout, "TIME", "TENANT", "KIND", "MESSAGE")
 	for _, alert := range found {
 		t.row(alertCells(alert)...)
@@ -136,11 +118,7 @@ func (a *app) takeAlerts(ctx context.Context, store *journal.Store, f alertsFlag
 				return err
 			}
 		}
-		if a.json {
-			unwritten = printJSON(a.stdout, alert)
-		} else {
-			_, unwritten = fmt.Fprintln(a.stdout, display.Escape(strings.Join(alertCells(alert), "  ")))
-		}
+		unwritten = printAnswer(a, alert, "%s", display.Escape(strings.Join(alertCells(alert), "  ")))
 		if unwritten != nil {
 			stop() // trying again would not mend the output
 		}
@@ -158,40 +136,4 @@ func (a *app) takeAlerts(ctx context.Context, store *journal.Store, f alertsFlag
 	}
 	err = subscription.Follow(ctx, handle)
 	return cmp.Or(err, unwritten)
-}
-
-func (a *app) listSubscribers(ctx context.Context, op operator.Operator, _ []string) error {
-	if err := alerts.CatchUp(ctx, op.Store); err != nil {
-		return err
-	}
-	all, err := alerts.Subscribers(ctx, op.Store)
-	switch {
-	case err != nil:
-		return err
-	case a.json:
-		return printJSON(a.stdout, all...)
-	case len(all) == 0:
-		fmt.Fprintln(a.stderr, "There are no subscribers. 'reins alerts --follow --as NAME' makes one.")
-		return nil
-	}
-	t := newTable(a.stdout, "NAME", "TAKES", "WAITING", "FAILING")
-	for _, s := range all {
-		var failing string
-		if s.Tries > 0 {
-			failing = fmt.Sprintf("try %d: %s", s.Tries, s.Error)
-		}
-		t.row(s.Name, strings.Join(s.Subjects, " "), strconv.FormatUint(s.Waiting, 10), failing)
-	}
-	return t.flush()
-}
-
-func (a *app) unsubscribe(ctx context.Context, op operator.Operator, args []string) error {
-	if err := alerts.Unsubscribe(ctx, op.Store, args[0]); err != nil {
-		return err
-	}
-	if a.json {
-		return printJSON(a.stdout, map[string]string{"unsubscribed": args[0]})
-	}
-	_, err := fmt.Fprintf(a.stdout, "The subscriber %s is forgotten.\n", args[0])
-	return err
 }

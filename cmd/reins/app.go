@@ -42,7 +42,7 @@ type app struct {
 func (a *app) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.journal, "journal", "", "the journal: a `DIR`, a nats:// URL or context:NAME (default $REINS_JOURNAL, else your data folder)")
 	flags.BoolVar(&a.json, "json", false, "print JSON; lists as JSON Lines")
-	flags.StringVar(&a.tenant, "tenant", "", "the tenant whose runs are meant")
+	flags.StringVar(&a.tenant, "tenant", "", "the `NAME` of the tenant whose runs are meant")
 	flags.StringVar(&a.by, "by", "", "the `NAME` that actions are journaled under (default $REINS_OPERATOR, else your user name)")
 	flags.StringVar(&a.creds, "creds", "", "NATS credentials `FILE` (default $NATS_CREDS)")
 	flags.StringVar(&a.tlsCA, "tlsca", "", "`FILE` of the authority that signed the NATS servers' certificates (default $NATS_CA)")

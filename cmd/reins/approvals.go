@@ -21,18 +21,13 @@ func (a *app) approvalsCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.operate(existing, func(ctx context.Context, op operator.Operator, args []string) error {
 			requests, err := op.Approvals(ctx, strings.Join(args, ""))
+			if err != nil {
+				return err
+			}
 			for i := 0; i < len(requests) && !reveal; i++ {
 				requests[i].Args, requests[i].Why = []byte(display.JSON(requests[i].Args)), secrets.MaskText(requests[i].Why)
 			}
-			switch {
-			case err != nil:
-				return err
-			case a.json:
-				return printJSON(a.stdout, requests...)
-			case len(requests) == 0:
-				fmt.Fprintln(a.stderr, "No call waits for approval.")
-			}
-			return a.printApprovals(requests)
+			return printList(a, requests, "No call waits for approval.", a.printApprovals)
 		}),
 	}
 	cmd.Flags().BoolVar(&reveal, "reveal", false, "do not mask what looks like a secret")
@@ -52,7 +47,7 @@ func (a *app) printApprovals(requests []operator.ApprovalRequest) error {
 		if !r.Expires.IsZero() {
 			t.row("expires", localTime(r.Expires))
 		}
-		t.row("answer", "reins approve "+shellWord(r.ID))
+		t.row("answer", a.suggest("approve", r.Tenant, r.ID))
 	}
 	return t.flush()
 }

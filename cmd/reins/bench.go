@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -67,10 +66,6 @@ func (a *app) bench(ctx context.Context, load workload.Load) error {
 	if err != nil {
 		return err
 	}
-	if a.json {
-		return printJSON(a.stdout, figures)
-	}
-	_, err = fmt.Fprintf(a.stdout, "%s of %s, %d at once: %.0f steps a second. A step took %.2f ms at the median, and %.2f ms at the 99th percentile.\n",
+	return printAnswer(a, figures, "%s of %s, %d at once: %.0f steps a second. A step took %.2f ms at the median, and %.2f ms at the 99th percentile.",
 		plural(load.Runs, "run"), plural(load.Steps, "step"), load.Concurrency, figures.StepsPerS, figures.P50, figures.P99)
-	return err
 }

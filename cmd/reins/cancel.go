@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -25,7 +23,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		Example: `  reins cancel order-4711 --note "wrong customer"
   reins cancel --agent refunds --since 1h --dry-run`,
 		Args: func(_ *cobra.Command, ids []string) error {
-			if (len(ids) > 0) == (filter.used || all || (a.tenant != "" && len(ids) == 0)) || (dryRun && len(ids) > 0) {
+			if !a.idsOrFilter(ids, filter.used || all) || (dryRun && len(ids) > 0) {
 				return errors.New("give the ids of runs, or else a filter or --all; --dry-run goes with a filter")
 			}
 			return nil
@@ -51,37 +49,37 @@ func (a *app) cancelCommand() *cobra.Command {
 	return cmd
 }
 
-const cancellers = 32
-
 func (a *app) cancelMatches(ctx context.Context, op operator.Operator, filter index.Filter, note string, dryRun bool) error {
 	runs, err := index.List(ctx, op.Store, filter)
 	if err != nil {
 		return err
 	}
 	runs = slices.DeleteFunc(runs, func(s schemas.Summary) bool { return s.Status == schemas.Finished || s.Imported })
-	var mu sync.Mutex
+	if !dryRun {
+		err = cancelAll(ctx, op, runs, note)
+	}
+	return errors.Join(err, a.printRuns(runs, "No unfinished runs match."))
+}
+
+// cancellers is how many runs are cancelled at once.
+const cancellers = 32
+
+// cancelAll cancels the runs, and brings their summaries up to date. One failure does not spare the others.
+func cancelAll(ctx context.Context, op operator.Operator, runs []schemas.Summary, note string) error {
+	errs := make([]error, len(runs))
 	var tasks errgroup.Group
 	tasks.SetLimit(cancellers)
-	for i := 0; i < len(runs) && !dryRun; i++ {
+	for i, run := range runs {
 		tasks.Go(func() error {
 			op := op
-			op.Tenant = runs[i].Tenant
-			cancelErr := op.Cancel(ctx, runs[i].ID, note)
-			if cancelErr == nil || errors.Is(cancelErr, operator.ErrEnded) {
-				runs[i], cancelErr = op.Summary(ctx, runs[i].ID)
+			op.Tenant = run.Tenant
+			if errs[i] = op.Cancel(ctx, run.ID, note); errs[i] == nil || errors.Is(errs[i], operator.ErrEnded) {
+				if run, errs[i] = op.Summary(ctx, run.ID); errs[i] == nil {
+					runs[i] = run
+				}
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			err = errors.Join(err, cancelErr) // one failure must not spare the other runs
 			return nil
 		})
 	}
-	switch _ = tasks.Wait(); {
-	case a.json:
-		return errors.Join(err, printSummaries(a.stdout, runs...))
-	case len(runs) == 0:
-		fmt.Fprintln(a.stderr, "No unfinished runs match.")
-		return nil
-	}
-	return errors.Join(err, a.printRuns(runs))
+	return errors.Join(tasks.Wait(), errors.Join(errs...))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -14,7 +15,7 @@ import (
 
 	"github.com/reins/reins"
 	"github.com/reins/reins/internal/demo"
-	"github.com/reins/reins/journal"
+	"github.com/reins/reins/internal/display"
 )
 
 func (a *app) demoCommand() *cobra.Command {
@@ -83,9 +84,7 @@ func (a *app) demo(ctx context.Context, names []string, limits limitFlags) error
 		if err != nil {
 			return err
 		}
-		if first == "" {
-			first = stage.ID
-		}
+		first = cmp.Or(first, stage.ID)
 	}
 	if !a.json {
 		a.printNextSteps(first)
@@ -110,16 +109,10 @@ func (a *app) printDemoResult(s reins.Summary) error {
 		return printSummaries(a.stdout, s)
 	}
 	defer fmt.Fprintln(a.stdout)
-	return printHeadline(a.stdout, s, "")
+	return printHeadline(a.stdout, display.Summary(s), "")
 }
 
 func (a *app) printNextSteps(id string) {
-	program, flag := "reins", ""
-	if strings.Contains(os.Args[0], "go-build") {
-		program = "go run ./cmd/reins"
-	}
-	if a.journal != "" {
-		flag = " --journal " + shellWord(journal.Redact(a.journal))
-	}
-	fmt.Fprintf(a.stdout, "All of that is in the journal. Try next:\n  %s runs%s\n  %[1]s show %[3]s%[2]s\n  %[1]s export %[3]s%[2]s\n", program, flag, id)
+	fmt.Fprintf(a.stdout, "All of that is in the journal. Try next:\n  %s\n  %s\n  %s\n",
+		commandLine("runs", a.scope(a.tenant)...), a.suggest("show", a.tenant, id), a.suggest("export", a.tenant, id))
 }

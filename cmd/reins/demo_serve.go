@@ -20,12 +20,12 @@ func (a *app) addDemoServer(cmd *cobra.Command) {
 	var flags serveFlags
 	cmd.Flags().BoolVar(&serve, "serve", false, "serve the web page over a small live fleet, in a temporary journal")
 	cmd.Flags().StringVar(&flags.listener.Address, "listen", server.DefaultAddress, "with --serve, the loopback `HOST:PORT` to listen on")
-	for _, name := range []string{"policy", "max-steps", "max-tokens", "max-cost", "max-time"} {
-		cmd.MarkFlagsMutuallyExclusive("serve", name)
-	}
+	excludeLimits(cmd, "serve")
 	play := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		switch {
+		case !serve && cmd.Flags().Changed("listen"):
+			return usagef("--listen goes with --serve")
 		case !serve:
 			return play(cmd, names)
 		case len(names) > 0 || a.journal != "" || a.tenant != "":

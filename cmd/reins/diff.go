@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -64,11 +63,10 @@ func printDiff(w io.Writer, diff *report.Comparison) error {
 }
 
 func totalsOf(s schemas.Summary) [][2]string {
-	count := func(n int64) string { return strconv.FormatInt(n, 10) }
 	return [][2]string{
-		{"run", s.ID}, {"status", standing(s)}, {"steps", count(s.Steps)}, {"copied steps", count(s.Copied)},
-		{"refusals", count(s.Refusals)}, {"nudges", count(s.Nudges)}, {"children", count(s.Children)},
-		{"input tokens", count(schemas.Tokens(s.Tokens).Input())}, {"output tokens", count(s.Tokens.Output)},
+		{"run", s.ID}, {"status", standing(s)}, {"steps", decimal(s.Steps)}, {"copied steps", decimal(s.Copied)},
+		{"refusals", decimal(s.Refusals)}, {"nudges", decimal(s.Nudges)}, {"children", decimal(s.Children)},
+		{"input tokens", decimal(schemas.Tokens(s.Tokens).Input())}, {"output tokens", decimal(s.Tokens.Output)},
 		{"cost", s.Cost.String()}, {"run time", runTime(s)},
 	}
 }

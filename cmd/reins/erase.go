@@ -25,7 +25,7 @@ names and costs stay, and the ids cannot run again. It cannot be undone, so a
 filter without --yes only lists what it selects, and a child's id needs --yes too.`,
 		Example: "  reins erase order-4711\n  reins erase --label customer=4711 --yes",
 		Args: func(_ *cobra.Command, ids []string) error {
-			if (len(ids) > 0) == (filter.used || (a.tenant != "" && len(ids) == 0)) {
+			if !a.idsOrFilter(ids, filter.used) {
 				return errors.New("give the ids of runs, or else a filter such as --tenant or --label")
 			}
 			return nil
@@ -34,28 +34,31 @@ filter without --yes only lists what it selects, and a child's id needs --yes to
 	filter.add(cmd.Flags())
 	cmd.Flags().BoolVar(&yes, "yes", false, "erase what the filter selects, or the whole tree of a child")
 	cmd.RunE = a.operate(existing, func(ctx context.Context, op operator.Operator, ids []string) (err error) {
-		runs := make([]schemas.Summary, len(ids))
-		for i := 0; i < len(ids) && err == nil; i++ {
-			if runs[i], err = op.Summary(ctx, ids[i]); err == nil && runs[i].Parent != "" && !yes {
-				err = fmt.Errorf("nothing was erased: %q is a child, so add --yes to erase the whole tree of %q", ids[i], runs[i].Root)
-			}
-		}
-		if len(ids) == 0 {
-			runs, err = index.List(ctx, op.Store, filter.in(a.tenant))
+		var runs []schemas.Summary
+		if len(ids) > 0 {
+			runs, err = namedToErase(ctx, op, ids, yes)
+		} else if runs, err = index.List(ctx, op.Store, filter.in(a.tenant)); err == nil && !yes && len(runs) > 0 {
+			err = errors.Join(a.printRuns(runs, noRunsMatch), fmt.Errorf("nothing was erased: add --yes to erase the trees of these %s", plural(len(runs), "run")))
 		}
 		if err != nil {
 			return err
-		}
-		if len(ids) == 0 && !yes && len(runs) > 0 {
-			if a.json {
-				err = printSummaries(a.stdout, runs...)
-			} else {
-				err = a.printRuns(runs)
-			}
-			return errors.Join(err, fmt.Errorf("nothing was erased: add --yes to erase the trees of these %s", plural(len(runs), "run")))
 		}
 		roots, err := op.Erase(ctx, runs)
 		return errors.Join(err, a.printRemoved("Erased", roots))
 	})
 	return cmd
+}
+
+func namedToErase(ctx context.Context, op operator.Operator, ids []string, yes bool) (runs []schemas.Summary, _ error) {
+	for _, id := range ids {
+		run, err := op.Summary(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if id != run.Root && !yes {
+			return nil, fmt.Errorf("nothing was erased: %q is a child, so add --yes to erase the whole tree of %q", id, run.Root)
+		}
+		runs = append(runs, run)
+	}
+	return runs, nil
 }

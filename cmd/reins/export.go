@@ -42,22 +42,26 @@ Payloads are whole and not masked, so keep the output as you keep the journal.`,
 		if err != nil {
 			return err
 		}
-		out := bufio.NewWriterSize(a.stdout, 1<<16)
-		var lines io.Writer = out
-		if isTerminal(a.stdout) {
-			lines = escapedLines{out}
-		}
-		var damage error // one damaged log must not keep the others out of a backup
-		for _, subject := range subjects {
-			if _, err := op.Export(ctx, lines, subject); errors.As(err, new(*replay.DamageError)) {
-				damage = errors.Join(damage, err)
-			} else if err != nil {
-				return err
-			}
-		}
-		return errors.Join(out.Flush(), damage)
+		return a.export(ctx, op, subjects)
 	})
 	return cmd
+}
+
+func (a *app) export(ctx context.Context, op operator.Operator, subjects []string) error {
+	out := bufio.NewWriterSize(a.stdout, 1<<16)
+	var lines io.Writer = out
+	if isTerminal(a.stdout) {
+		lines = escapedLines{out}
+	}
+	var damage error // one damaged log must not keep the others out of a backup
+	for _, subject := range subjects {
+		if _, err := op.Export(ctx, lines, subject); errors.As(err, new(*replay.DamageError)) {
+			damage = errors.Join(damage, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return errors.Join(out.Flush(), damage)
 }
 
 // selectLogs returns the subjects of the trees that ids or a filter name, or else of every log.
@@ -65,14 +69,11 @@ func (a *app) selectLogs(ctx context.Context, op operator.Operator, ids []string
 	switch {
 	case len(ids) > 0:
 		for _, id := range ids {
-			if _, err := op.Summary(ctx, id); errors.Is(err, journal.ErrNoRun) {
-				return nil, err
-			}
-			key, err := op.Store.Locate(ctx, op.Tenant, id)
+			subject, err := op.Subject(ctx, id)
 			if err != nil {
 				return nil, err
 			}
-			subjects = append(subjects, key.Subject())
+			subjects = append(subjects, subject)
 		}
 	case filter.used || a.tenant != "":
 		runs, err := index.List(ctx, op.Store, filter.in(a.tenant))

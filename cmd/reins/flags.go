@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/reins/reins"
@@ -27,6 +28,13 @@ func positive[T ~int64](flags *pflag.FlagSet, into *T, parse func(string) (T, er
 type limitFlags struct {
 	source string
 	limits schemas.Limits
+}
+
+// excludeLimits makes it bad usage to give a policy or a limit with another flag.
+func excludeLimits(cmd *cobra.Command, other string) {
+	for _, name := range []string{"policy", "max-steps", "max-tokens", "max-cost", "max-time"} {
+		cmd.MarkFlagsMutuallyExclusive(other, name)
+	}
 }
 
 func (f *limitFlags) add(flags *pflag.FlagSet) {
@@ -84,6 +92,14 @@ func (f *filterFlags) in(tenant string) index.Filter {
 	filter := f.Filter
 	filter.Tenant = tenant
 	return filter
+}
+
+// idsOrFilter reports whether runs were selected in exactly one way. Beside ids, --tenant only says whose they are.
+func (a *app) idsOrFilter(ids []string, filtered bool) bool {
+	if len(ids) > 0 {
+		return !filtered
+	}
+	return filtered || a.tenant != ""
 }
 
 func momentInto(into *time.Time) func(string) error {

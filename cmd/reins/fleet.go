@@ -46,7 +46,7 @@ func (a *app) switchCommand(disable bool) *cobra.Command {
 		cmd.Example = `  reins disable tool refund --note "pays twice since the deploy"`
 	}
 	cmd.Flags().StringVar(&note, "note", "", "why, for the journal and the model")
-	return cmd
+	return everyTenant(cmd)
 }
 
 func (a *app) fleetCommand() *cobra.Command {
@@ -84,7 +84,7 @@ func (a *app) fleetCommand() *cobra.Command {
 			return a.setFleet(ctx, op, schemas.Limits{})
 		}),
 	})
-	return cmd
+	return everyTenant(cmd)
 }
 
 func (a *app) setFleet(ctx context.Context, op operator.Operator, limits schemas.Limits) error {

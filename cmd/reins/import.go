@@ -1,12 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -31,10 +31,18 @@ func (a *app) importCommand() *cobra.Command {
 It reads message lists in OpenAI's or Anthropic's form, Claude Code transcripts,
 Codex rollouts and the output of reins export, gzipped or not; - is standard input.
 Importing twice adds nothing. An imported run is never halted, and is not spend.
-An export keeps its own tenants, whatever --tenant says.`,
+An export keeps its own tenants, so it is refused with --tenant.`,
 		Example: "  reins import runs.jsonl.gz\n  reins import ~/.claude/projects --tenant me",
 		Args:    takesSome,
-		RunE:    a.operate(create, a.importFiles),
+		RunE: func(cmd *cobra.Command, named []string) error {
+			files, err := logFiles(named) // first, so that a slip in a name starts no journal
+			if err != nil {
+				return err
+			}
+			return a.operate(create, func(ctx context.Context, op operator.Operator, _ []string) error {
+				return a.importFiles(ctx, op, files)
+			})(cmd, nil)
+		},
 	}
 }
 
@@ -47,9 +55,8 @@ type importTally struct {
 
 type importJob struct {
 	*app
-	op      operator.Operator
-	bar     *progressbar.ProgressBar
-	writers *errgroup.Group
+	op  operator.Operator
+	bar *progressbar.ProgressBar
 
 	mu    sync.Mutex
 	tally importTally
@@ -57,75 +64,57 @@ type importJob struct {
 
 const importWriters = 4
 
-func (a *app) importFiles(ctx context.Context, op operator.Operator, named []string) error {
-	files, err := logFiles(named)
-	if err != nil {
-		return err
-	}
-	size := totalSize(files)
-	if slices.Contains(named, "-") {
-		size = -1
-	}
-	job := &importJob{app: a, op: op, bar: progressbar.NewOptions64(max(size, -1),
-		progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetVisibility(isTerminal(a.stderr)),
-		progressbar.OptionSetDescription("importing"), progressbar.OptionShowBytes(true),
-		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())}
-	var writeCtx context.Context
-	job.writers, writeCtx = errgroup.WithContext(ctx)
-	job.writers.SetLimit(importWriters)
-	for i := 0; i < len(files) && writeCtx.Err() == nil; i++ {
-		if err := job.importFile(writeCtx, files[i]); matters(err, files[i], named) {
-			job.count(false, err)
-		}
-	}
-	err = errors.Join(job.writers.Wait(), job.bar.Finish(), context.Cause(ctx))
+func (a *app) importFiles(ctx context.Context, op operator.Operator, files []logFile) error {
+	writers, writing := errgroup.WithContext(ctx)
+	writers.SetLimit(importWriters)
+	job := &importJob{app: a, op: op, bar: a.progressBar(totalSize(files))}
+	logReader{
+		stdin: a.stdin, progress: progress{job.bar},
+		export:     func(name string, text io.Reader) error { return job.restore(writing, name, text) },
+		transcript: func(t *transcripts.Transcript) { writers.Go(func() error { return job.add(writing, t) }) },
+		fail:       func(err error) { job.count(false, err) },
+	}.read(writing, files)
+	err := errors.Join(cmp.Or(writers.Wait(), context.Cause(ctx)), job.bar.Finish())
 	if err == nil && job.tally.Added > 0 {
 		_, err = index.List(ctx, op.Store, index.Filter{Limit: 1}) // brings the index up to date
 	}
-	return errors.Join(err, job.report())
+	return job.report(err)
 }
 
-func totalSize(files []string) (size int64) {
-	for _, name := range files {
-		if info, err := os.Stat(name); err == nil { // else opening it says why
+func (a *app) progressBar(size int64) *progressbar.ProgressBar {
+	return progressbar.NewOptions64(size,
+		progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetVisibility(isTerminal(a.stderr)),
+		progressbar.OptionSetDescription("importing"), progressbar.OptionShowBytes(true),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+}
+
+// totalSize returns -1 if the size cannot be known.
+func totalSize(files []logFile) (size int64) {
+	for _, file := range files {
+		if file.name == stdinName {
+			return -1
+		}
+		if info, err := os.Stat(file.name); err == nil { // else opening it says why
 			size += info.Size()
 		}
 	}
 	return max(size, 1)
 }
 
-func (job *importJob) importFile(ctx context.Context, name string) error {
-	file, err := job.openFile(name)
-	if err != nil {
+func (job *importJob) restore(ctx context.Context, name string, text io.Reader) error {
+	if job.tenant != "" {
+		return fmt.Errorf("%s: an export keeps its own tenants: leave out --tenant", name)
+	}
+	return job.op.Restore(ctx, name, text, func(_ schemas.Place, added bool, err error) { job.count(added, err) })
+}
+
+// add imports one run. It returns an error only if the next run would fare no better.
+func (job *importJob) add(ctx context.Context, t *transcripts.Transcript) error {
+	added, err := importer.Import(ctx, job.op.Store, job.tenant, t)
+	if errors.Is(err, journal.ErrFull) || errors.Is(err, journal.ErrUnavailable) || (err != nil && ctx.Err() != nil) {
 		return err
 	}
-	defer file.Close()
-	text, err := transcripts.Text(io.TeeReader(file, progress{job.bar}))
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	if isExport(text) {
-		return job.op.Restore(ctx, name, text, func(_ schemas.Place, added bool, err error) { job.count(added, err) })
-	}
-	for t, err := range transcripts.Read(name, text) {
-		switch {
-		case ctx.Err() != nil:
-			return nil
-		case errors.Is(err, transcripts.ErrNotLog):
-			return err
-		case err != nil:
-			job.count(false, err)
-			continue
-		}
-		job.writers.Go(func() error {
-			added, err := importer.Import(ctx, job.op.Store, job.tenant, t)
-			if errors.Is(err, journal.ErrFull) || errors.Is(err, journal.ErrUnavailable) || ctx.Err() != nil {
-				return err // the next run would fare no better
-			}
-			job.count(added, err)
-			return nil
-		})
-	}
+	job.count(added, err)
 	return nil
 }
 
@@ -152,18 +141,17 @@ func (job *importJob) count(added bool, err error) {
 	}
 }
 
-func (job *importJob) report() (err error) {
+// report prints the tally, and returns the command's error. stopped is what ended the import early, or nil.
+func (job *importJob) report(stopped error) error {
 	t := job.tally
-	if job.json {
-		err = printJSON(job.stdout, t)
-	} else {
-		_, err = fmt.Fprintf(job.stdout, "Imported %d; %d already present; %s.\n", t.Added, t.Present, plural(t.Errors, "error"))
-	}
+	err := errors.Join(stopped, printAnswer(job.app, t, "Imported %d; %d already present; %s.", t.Added, t.Present, plural(t.Errors, "error")))
 	switch {
-	case err == nil && t == importTally{}:
+	case err != nil:
+		return err
+	case t == importTally{}:
 		return errors.New("no recorded runs were found there")
-	case err == nil && t.Errors > 0:
+	case t.Errors > 0:
 		return exitStatus(exitError)
 	}
-	return err
+	return nil
 }

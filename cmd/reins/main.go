@@ -20,8 +20,10 @@ func main() { os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
 
 // Exit statuses.
 const (
-	exitError = 1
-	exitUsage = 2
+	exitError  = 1
+	exitUsage  = 2
+	exitHalted = 3 // reins run halted its command
+	exitParked = 4 // reins run left its run parked
 )
 
 // usageError is a mistake in the command line.
@@ -42,7 +44,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
 	root := a.rootCommand()
 	root.SetArgs(args)
-	parsed := false
+	parsed := false // any error before then is bad usage
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := checkFlags(cmd)
 		parsed = err == nil
@@ -89,47 +91,13 @@ func (a *app) rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Start",
-		a.demoCommand(),
-		a.runCommand(),
-		a.serveCommand(),
-		a.tokensCommand(),
-	)
-	group("Look",
-		a.runsCommand(),
-		a.showCommand(),
-		a.approvalsCommand(),
-		a.alertsCommand(),
-		a.statsCommand(),
-		a.pricesCommand(),
-	)
-	group("Debug",
-		a.whyCommand(),
-		a.diffCommand(),
-		a.forkCommand(),
-		a.whatifCommand(),
-	)
-	group("Act on a run",
-		a.cancelCommand(),
-		a.resumeCommand(),
-		a.decideCommand(true),
-		a.decideCommand(false),
-		a.resolveCommand(),
-	)
-	group("Act on the fleet",
-		a.tenantsCommand(),
-		a.switchCommand(true),
-		a.switchCommand(false),
-		a.fleetCommand(),
-	)
-	group("Keep the journal",
-		a.importCommand(),
-		a.exportCommand(),
-		a.verifyCommand(),
-		a.pruneCommand(),
-		a.eraseCommand(),
-		a.benchCommand(),
-	)
+	group("Start", a.demoCommand(), a.runCommand(), a.serveCommand(), a.tokensCommand())
+	group("Look", a.runsCommand(), a.showCommand(), a.approvalsCommand(), a.alertsCommand(), a.statsCommand(), a.pricesCommand())
+	group("Debug", a.whyCommand(), a.diffCommand(), a.forkCommand(), a.whatifCommand())
+	group("Act on a run", a.cancelCommand(), a.resumeCommand(), a.decideCommand(true), a.decideCommand(false), a.resolveCommand(), a.acknowledgeCommand())
+	group("Act on the fleet", a.tenantsCommand(), a.switchCommand(true), a.switchCommand(false), a.fleetCommand())
+	group("Keep the journal", a.importCommand(), a.exportCommand(), a.verifyCommand(), a.pruneCommand(), a.eraseCommand(), a.benchCommand())
 	root.AddCommand(a.versionCommand())
+	addBuiltins(root)
 	return root
 }

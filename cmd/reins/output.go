@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -31,11 +31,14 @@ func printJSON[T any](w io.Writer, values ...T) error {
 	return out.Flush()
 }
 
-func printSummaries(w io.Writer, runs ...schemas.Summary) error {
+func printSummaries(w io.Writer, runs ...schemas.Summary) error { return printJSON(w, masked(runs)...) }
+
+func masked(runs []schemas.Summary) []schemas.Summary {
+	shown := make([]schemas.Summary, len(runs))
 	for i := range runs {
-		runs[i] = display.Summary(runs[i])
+		shown[i] = display.Summary(runs[i])
 	}
-	return printJSON(w, runs...)
+	return shown
 }
 
 // table aligns columns. Cells are escaped, so none can break a row.
@@ -67,8 +70,8 @@ func (t table) flush() error {
 	return t.out.Flush()
 }
 
-func isTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
+func isTerminal[T any](stream T) bool {
+	f, ok := any(stream).(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
@@ -81,19 +84,6 @@ func plural[N int | int64](n N, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./][\w@%+=:,./-]*$`)
-
-// shellWord quotes text for a command that the user may paste.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	if display.Escape(text) != text { // only these quotes turn an escape back into its character
-		return "$'" + display.Escape(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(text)) + "'"
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
 // standing reads "finished (budget_cost)".
 func standing(s schemas.Summary) string {
 	if s.Reason == "" {
@@ -102,15 +92,35 @@ func standing(s schemas.Summary) string {
 	return fmt.Sprintf("%s (%s)", s.Status, s.Reason)
 }
 
+// say writes a line of its own to standard error.
+func (a *app) say(format string, args ...any) {
+	fmt.Fprintln(a.stderr, "reins: "+display.Line(fmt.Sprintf(format, args...)))
+}
+
+// printAnswer prints a value as JSON, or else a sentence.
+func printAnswer[T any](a *app, value T, format string, args ...any) error {
+	if a.json {
+		return printJSON(a.stdout, value)
+	}
+	_, err := fmt.Fprintf(a.stdout, format+"\n", args...)
+	return err
+}
+
 // acted reports an action on a run: as a sentence, or with --json as the run's summary.
 func (a *app) acted(ctx context.Context, op operator.Operator, id, sentence string) error {
 	s, err := op.Summary(ctx, id)
 	if err != nil {
 		return err
 	}
-	if a.json {
-		return printSummaries(a.stdout, s)
-	}
-	_, err = fmt.Fprintf(a.stdout, "%s Run %s is %s.\n", sentence, display.Escape(id), standing(s))
-	return err
+	return printAnswer(a, display.Summary(s), "%s Run %s is %s.", sentence, display.Escape(id), standing(s))
+}
+
+func decimal(n int64) string { return strconv.FormatInt(n, 10) }
+
+func usageText(u schemas.Usage) string {
+	return plural(u.Tokens.Total(), "token") + ", " + u.Cost.String()
+}
+
+func runTime(s schemas.Summary) string {
+	return schemas.FormatDuration(time.Duration(s.RunTimeMS) * time.Millisecond)
 }

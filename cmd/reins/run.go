@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/reins/reins/adapters/gateway"
 	"github.com/reins/reins/adapters/stepapi"
 	"github.com/reins/reins/consumers/index"
-	"github.com/reins/reins/internal/display"
 	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/internal/process"
 	"github.com/reins/reins/internal/secrets"
@@ -25,11 +25,12 @@ import (
 	"github.com/reins/reins/schemas"
 )
 
-// Exit statuses of reins run.
-const exitHalted, exitParked = 3, 4
-
 // runURLVariable tells a command, and a reins run inside it, the URL of its run.
 const runURLVariable = "REINS_RUN_URL"
+
+// How long a command has between SIGTERM and SIGKILL. A parent that is halted
+// too kills the reins run of its child, so that one must be quicker.
+const killAfter, killChildAfter = 3 * time.Second, time.Second
 
 type runFlags struct {
 	limits limitFlags
@@ -39,6 +40,23 @@ type runFlags struct {
 	grace    time.Duration
 	replay   string
 	runTools bool
+}
+
+func (f *runFlags) add(flags *pflag.FlagSet) {
+	f.limits.add(flags)
+	f.prices.add(flags)
+	flags.StringVar(&f.id, "id", "", "the run's `ID`; that of an unfinished run goes on with its budget (default random)")
+	flags.StringVar(&f.Agent, "agent", "", "the agent's `NAME`, for filters and reins disable (default the command's)")
+	flags.StringVar(&f.Goal, "goal", "", "what the run is asked to do, as `TEXT` (default the command line)")
+	flags.Func("label", "a label, as `KEY=VALUE` (repeat for several)", func(text string) error {
+		labels := index.Filter{Labels: f.Labels} // read as a filter reads it, so that the same words find the run
+		err := labels.Set("label", text)
+		f.Labels = labels.Labels
+		return err
+	})
+	flags.DurationVar(&f.grace, "grace", 5*time.Second, "the `TIME` that the command has to exit by itself after a halt")
+	flags.StringVar(&f.replay, "replay", "", "answer from the recorded `RUN`, and call no provider")
+	flags.BoolVar(&f.runTools, "run-tools", false, "with --replay, hand the command recorded tool calls, which it will run again")
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -60,25 +78,10 @@ The exit status is the command's, or 3 if the run was halted, or 4 if it is park
 		Args: takesSome,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.runAgent(cmd.Context(), f, args) },
 	}
-	flags := cmd.Flags()
-	flags.SetInterspersed(false)
-	f.limits.add(flags)
-	f.prices.add(flags)
-	flags.StringVar(&f.id, "id", "", "the run's `ID`; that of an unfinished run goes on with its budget (default random)")
-	flags.StringVar(&f.Agent, "agent", "", "the agent's `NAME`, for filters and reins disable (default the command's)")
-	flags.StringVar(&f.Goal, "goal", "", "what the run is asked to do, as `TEXT` (default the command line)")
-	flags.Func("label", "a label, as `KEY=VALUE` (repeat for several)", func(text string) error {
-		labels := index.Filter{Labels: f.Labels} // read as a filter reads it, so that the same words find the run
-		err := labels.Set("label", text)
-		f.Labels = labels.Labels
-		return err
-	})
-	flags.DurationVar(&f.grace, "grace", 5*time.Second, "the `TIME` that the command has to exit by itself after a halt")
-	flags.StringVar(&f.replay, "replay", "", "answer from the recorded `RUN`, and call no provider")
-	flags.BoolVar(&f.runTools, "run-tools", false, "with --replay, hand the command recorded tool calls, which it will run again")
-	for _, other := range []string{"id", "policy", "max-steps", "max-tokens", "max-cost", "max-time"} {
-		cmd.MarkFlagsMutuallyExclusive("replay", other)
-	}
+	cmd.Flags().SetInterspersed(false)
+	f.add(cmd.Flags())
+	cmd.MarkFlagsMutuallyExclusive("replay", "id")
+	excludeLimits(cmd, "replay")
 	return cmd
 }
 
@@ -95,66 +98,38 @@ func (a *app) runAgent(ctx context.Context, f runFlags, args []string) error {
 	case f.replay != "":
 		return a.replayAgent(ctx, f, args)
 	case parent == replaying: // its calls are in the recording of the run around it
-		exit, err := process.Run(process.Command{Args: args, Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}, make(chan struct{}), process.Patience{})
+		exit, err := process.Run(a.command(args, nil), make(chan struct{}), process.Patience{})
 		return cmp.Or[error](err, exitStatus(exit.Status))
 	case parent != "":
-		url, err := spawnChild(ctx, f, parent)
+		url, err := a.spawnChild(ctx, f, parent)
 		if err != nil {
 			return a.notSpawned(err)
 		}
-		// A parent that is halted too kills this process, so this one must be quicker.
-		return a.supervise(ctx, url, args, process.Patience{Grace: f.grace, Kill: time.Second})
+		return a.supervise(ctx, url, args, process.Patience{Grace: f.grace, Kill: killChildAfter})
 	}
-	local, err := a.startGateway(ctx, f)
+	return a.runRoot(ctx, f, args)
+}
+
+func (a *app) runRoot(ctx context.Context, f runFlags, args []string) error {
+	table, tableErr := f.prices.load()
+	policy, err := f.limits.policy(schemas.Policy{})
+	if err = errors.Join(tableErr, err); err != nil {
+		return err
+	}
+	local, err := a.startGateway(ctx, table)
 	if err != nil {
 		return err
 	}
 	defer local.close()
-	url, err := local.createRun(ctx, f)
+	url, err := local.createRun(ctx, f, policy)
 	if err != nil {
 		return err
 	}
-	return a.supervise(ctx, url, args, process.Patience{Grace: f.grace, Kill: 3 * time.Second})
+	return a.supervise(ctx, url, args, process.Patience{Grace: f.grace, Kill: killAfter})
 }
 
-// notAdmitted is a verdict against a nested run.
-type notAdmitted struct{ stepapi.Verdict }
-
-func (e notAdmitted) Error() string {
-	return "the command was not started as a child of the run that " + runURLVariable + " names: " + e.Message
-}
-
-func (a *app) notSpawned(err error) error {
-	v, ok := errors.AsType[notAdmitted](err)
-	if !ok {
-		return err
-	}
-	if a.complain(err); v.Verdict.Verdict == stepapi.VerdictParked {
-		return exitStatus(exitParked)
-	}
-	return exitStatus(exitHalted)
-}
-
-// spawnChild starts a child of the run around this process, and returns its URL.
-func spawnChild(ctx context.Context, f runFlags, parent string) (string, error) {
-	limits, err := f.limits.onlyLimits()
-	if err != nil || f.prices != "" {
-		return "", usageError{errors.Join(errors.New("inside another run, the policy and the prices are that run's"), err)}
-	}
-	request := stepapi.SpawnRequest{Key: "run:" + journal.Nonce(), Name: cmp.Or(f.id, f.Agent), Limits: limits, Description: f.Description}
-	child := stepapi.Spawned{Verdict: stepapi.Verdict{Verdict: stepapi.VerdictWait}}
-	for child.Verdict.Verdict == stepapi.VerdictWait {
-		if child, err = stepapi.Call[stepapi.Spawned](ctx, parent, "spawn", request); err != nil {
-			return "", fmt.Errorf("%s names a run to be a child of: %w", runURLVariable, err)
-		}
-	}
-	if child.URL == "" {
-		return "", notAdmitted{child.Verdict}
-	}
-	if err = setUpstreams(ctx, parent, child.URL); err != nil {
-		_, _ = stepapi.Call[stepapi.Run](ctx, child.URL, "end", stepapi.EndRequest{Reason: schemas.Failed, Message: err.Error()}) // err says more
-	}
-	return child.URL, err
+func (a *app) command(args, env []string) process.Command {
+	return process.Command{Args: args, Env: env, Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}
 }
 
 // environment returns this process's variables, with clients pointed at a run.
@@ -194,7 +169,22 @@ func (a *app) supervise(ctx context.Context, url string, args []string, patience
 		defer close(stopped)
 		watchRun(ctx, url)
 	}()
-	exit, err := process.Run(process.Command{Args: args, Env: environment(url), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}, stopped, patience)
+	exit, err := process.Run(a.command(args, environment(url)), stopped, patience)
+	end := ending(exit, err)
+	run, endErr := peek(ctx, url)
+	halted := run.Stopped
+	// A command that has given up on an approval leaves the run parked, for a later reins run --id.
+	if endErr == nil && (run.Approvals == 0 || exit.Interrupted) {
+		run, endErr = stepapi.Call[stepapi.Run](ctx, url, "end", end)
+	}
+	if err = errors.Join(err, endErr); err != nil {
+		return err
+	}
+	return a.reportRun(run, exit.Status, halted || run.Reason != end.Reason)
+}
+
+// ending returns the outcome that a command's exit gives its run. err is why it could not be run, or nil.
+func ending(exit process.Exit, err error) stepapi.EndRequest {
 	end := stepapi.EndRequest{Reason: schemas.Failed, Output: fmt.Appendf(nil, `{"exit_status":%d}`, exit.Status)}
 	switch {
 	case err != nil:
@@ -206,16 +196,12 @@ func (a *app) supervise(ctx context.Context, url string, args []string, patience
 	default:
 		end.Message = fmt.Sprintf("The command exited with status %d.", exit.Status)
 	}
-	run, endErr := stepapi.Call[stepapi.Run](ctx, url, "watch", stepapi.WatchRequest{Wait: new(time.Duration)})
-	halted := run.Stopped
-	// A command that has given up on an approval leaves the run parked, for a later reins run --id.
-	if endErr == nil && (run.Approvals == 0 || exit.Interrupted) {
-		run, endErr = stepapi.Call[stepapi.Run](ctx, url, "end", end)
-	}
-	if err = errors.Join(err, endErr); err != nil {
-		return err
-	}
-	return a.reportRun(run, exit.Status, halted || run.Reason != end.Reason)
+	return end
+}
+
+// peek returns the run at url as it stands.
+func peek(ctx context.Context, url string) (stepapi.Run, error) {
+	return stepapi.Call[stepapi.Run](ctx, url, "watch", stepapi.WatchRequest{Wait: new(time.Duration)})
 }
 
 // watchRun returns once the run has stopped, or its gateway has stayed away.
@@ -230,41 +216,4 @@ func watchRun(ctx context.Context, url string) {
 			return
 		}
 	}
-}
-
-func (a *app) say(format string, args ...any) {
-	fmt.Fprintln(a.stderr, "reins: "+display.Line(fmt.Sprintf(format, args...)))
-}
-
-// reportRun says how a run ended, and returns the exit status. stopped means that Reins, not the command, ended it.
-func (a *app) reportRun(run stepapi.Run, status int, stopped bool) error {
-	id, totals := shellWord(run.ID), fmt.Sprintf("%s, %s, %s", plural(run.Steps, "step"), plural(run.Tokens.Total(), "token"), run.Cost)
-	switch {
-	case run.Status != schemas.Finished && run.Status != schemas.Tripped:
-		status = exitParked
-		a.say("run %s is parked (%s): %s", id, cmp.Or(run.Reason, schemas.NeedsApproval), run.Message)
-		a.say("so far %s. Once a person has acted, go on with: reins run --id %s -- COMMAND", totals, id)
-	case stopped:
-		status = exitHalted
-		a.say("run %s was halted (%s): %s", id, run.Reason, run.Message)
-		a.say("it used %s. For more: reins why %s", totals, id)
-	case run.Steps+run.Refusals == 0:
-		a.say("run %s: the command made no call through the gateway, so nothing was metered or guarded. "+
-			"If it calls a model, it must use a route that the gateway can meter, and take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL.", id)
-	case !a.json:
-		a.say("run %s %s: %s", id, run.Reason, totals)
-	}
-	if stopped {
-		a.printPartial(run.Partial)
-	}
-	if a.json {
-		run.Summary = display.Summary(run.Summary)
-		for i := range run.Partial.Done {
-			run.Partial.Done[i].Result = shownResult(run.Partial.Done[i])
-		}
-		if err := printJSON(a.stdout, run); err != nil {
-			return err
-		}
-	}
-	return exitStatus(status)
 }

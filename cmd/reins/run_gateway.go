@@ -3,10 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"maps"
 	"net/http"
 	"os"
 	"path"
@@ -14,9 +10,8 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/term"
-
 	"github.com/reins/reins/adapters/gateway"
+	"github.com/reins/reins/adapters/prices"
 	"github.com/reins/reins/adapters/providers"
 	"github.com/reins/reins/adapters/stepapi"
 	"github.com/reins/reins/consumers/guard"
@@ -96,42 +91,44 @@ func (l *localGateway) serve() {
 	})
 }
 
-func (a *app) startGateway(ctx context.Context, f runFlags) (l *localGateway, err error) {
-	table, err := f.prices.load()
-	if _, policyErr := f.limits.policy(schemas.Policy{}); err != nil || policyErr != nil {
-		return nil, errors.Join(err, policyErr)
-	}
-	stdin, _ := a.stdin.(*os.File)
-	if l, err = a.listenLocally(&gateway.Gateway{Prices: table, Unattended: stdin == nil || !term.IsTerminal(int(stdin.Fd()))}); err != nil {
-		return nil, err
-	}
-	defer func(l *localGateway) {
-		if err != nil {
-			l.close()
-		}
-	}(l)
-	store, err := a.openStore(ctx, create)
+// startGateway serves the gateway and the step API on the journal.
+func (a *app) startGateway(ctx context.Context, table *prices.Table) (*localGateway, error) {
+	l, err := a.listenLocally(&gateway.Gateway{Prices: table, Unattended: !isTerminal(a.stdin)})
 	if err != nil {
 		return nil, err
+	}
+	if err := l.openHost(ctx); err != nil {
+		l.close()
+		return nil, err
+	}
+	l.listener.Agent(stepapi.Pattern, &stepapi.API{Host: l.gateway.Host, Signer: l.gateway.Signer, URL: l.listener.URL(), Stopping: l.listener.Stopping()})
+	l.listener.Agent("POST "+runtoken.Pattern+"/"+upstreamsOperation, http.HandlerFunc(l.serveUpstreams))
+	l.serve()
+	return l, nil
+}
+
+// openHost opens the journal for the gateway, and on a directory runs a guard consumer too.
+func (l *localGateway) openHost(ctx context.Context) error {
+	store, err := l.app.openStore(ctx, create)
+	if err != nil {
+		return err
 	}
 	l.closers = append(l.closers, store.Close)
 	if store.Embedded() {
 		consumer, err := guard.Start(store, guard.Options{})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		l.closers = append(l.closers, consumer.Stop)
 	}
 	e, err := engine.New(store)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	e.Prices, l.gateway.Host, l.gateway.Refused = table, e.NewHost(), l.tell
+	e.Prices = l.gateway.Prices
+	l.gateway.Host, l.gateway.Refused = e.NewHost(), l.tell
 	l.closers = append(l.closers, l.gateway.Host.Close)
-	l.listener.Agent(stepapi.Pattern, &stepapi.API{Host: l.gateway.Host, Signer: l.gateway.Signer, URL: l.listener.URL(), Stopping: l.listener.Stopping()})
-	l.listener.Agent("POST "+runtoken.Pattern+"/"+upstreamsOperation, http.HandlerFunc(l.serveUpstreams))
-	l.serve()
-	return l, nil
+	return nil
 }
 
 // tell shows a refusal that the command may swallow. A halt is reported at the end.
@@ -146,11 +143,7 @@ func (l *localGateway) tell(p *providers.Problem) {
 }
 
 // createRun returns the URL of the command's run, whose requests for approval are announced from now on.
-func (l *localGateway) createRun(ctx context.Context, f runFlags) (string, error) {
-	policy, err := f.limits.policy(schemas.Policy{})
-	if err != nil {
-		return "", err
-	}
+func (l *localGateway) createRun(ctx context.Context, f runFlags, policy schemas.Policy) (string, error) {
 	host := l.gateway.Host
 	spec := engine.Spec{ID: cmp.Or(f.id, stepapi.NewID()), Tenant: l.app.tenant, Agent: f.Agent, Goal: f.Goal, Labels: f.Labels, Policy: policy}
 	key, created, err := host.Create(ctx, spec)
@@ -172,10 +165,6 @@ func (l *localGateway) createRun(ctx context.Context, f runFlags) (string, error
 }
 
 func (l *localGateway) announceApprovals(ctx context.Context, run *engine.Remote) {
-	flags := ""
-	if l.app.journal != "" && !journal.IsServer(l.app.journal) {
-		flags = " --journal " + shellWord(l.app.journal)
-	}
 	for seen := 0; run.Await(ctx, func(r *replay.Run) bool { return len(r.Tree.Asks) > seen }) == nil; {
 		var open []operator.ApprovalRequest
 		err := run.View(func(r *replay.Run) {
@@ -189,8 +178,8 @@ func (l *localGateway) announceApprovals(ctx context.Context, run *engine.Remote
 			return
 		}
 		for _, request := range open {
-			l.app.say("the call of %q waits for approval: %s. See it with 'reins approvals%s', then: reins approve%[3]s %s",
-				request.Name, request.Why, flags, shellWord(request.ID))
+			l.app.say("the call of %q waits for approval: %s. See it with %s, then: %s", request.Name, request.Why,
+				l.app.suggest("approvals", request.Tenant, request.Run), l.app.suggest("approve", request.Tenant, request.ID))
 		}
 	}
 }
@@ -203,42 +192,4 @@ func (l *localGateway) upstreamsOf(key journal.RunKey) gateway.Upstreams {
 			return found
 		}
 	}
-}
-
-// upstreamsOperation lets a nested reins run keep base URLs that were changed on
-// the way to it. reins serve has no such thing: its agents must not choose where it connects.
-const upstreamsOperation = "upstreams"
-
-func (l *localGateway) serveUpstreams(w http.ResponseWriter, r *http.Request) {
-	key, err := l.gateway.Signer.Check(r)
-	if err != nil {
-		server.Fail(w, http.StatusUnauthorized, err)
-		return
-	}
-	var changed gateway.Upstreams
-	data, err := io.ReadAll(io.LimitReader(r.Body, server.MaxOperatorBody))
-	if err = errors.Join(err, schemas.Unmarshal(data, &changed)); err != nil || key.Path == "" {
-		server.Fail(w, http.StatusBadRequest, errors.Join(errors.New("only a child takes upstreams of its own"), err))
-		return
-	}
-	all := maps.Clone(l.upstreamsOf(key))
-	maps.Copy(all, changed)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.upstreams[key.Path] = all
-	fmt.Fprintln(w, "{}")
-}
-
-// setUpstreams tells the parent's gateway of the base URLs that do not point at it.
-func setUpstreams(ctx context.Context, parent, child string) error {
-	changed, err := gateway.UpstreamsFrom(baseURLFromEnv)
-	maps.DeleteFunc(changed, func(p providers.Provider, url string) bool {
-		return baseURLFromEnv(gateway.Variable(p)) == "" || strings.HasPrefix(url, parent+"/")
-	})
-	if err == nil && len(changed) > 0 {
-		if _, err = stepapi.Call[struct{}](ctx, child, upstreamsOperation, changed); err != nil {
-			err = fmt.Errorf("a base URL in the environment is not that of the run around this one, whose gateway cannot call another: %w", err)
-		}
-	}
-	return err
 }

@@ -3,12 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"time"
 
 	"github.com/reins/reins/adapters/gateway"
-	"github.com/reins/reins/internal/engine"
+	"github.com/reins/reins/internal/operator"
 	"github.com/reins/reins/internal/process"
+	"github.com/reins/reins/internal/secrets"
 	"github.com/reins/reins/journal"
 )
 
@@ -28,21 +27,26 @@ func (a *app) replayAgent(ctx context.Context, f runFlags, args []string) error 
 	defer l.close()
 	url := l.listener.URL() + l.gateway.Signer.Path(journal.RunKey{TreeKey: journal.KeyOf("replay", "replay")})
 	l.serve()
-	command := process.Command{Args: args, Env: append(environment(url), runURLVariable+"="+replaying), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}
-	exit, err := process.Run(command, recording.Stopped(), process.Patience{Grace: f.grace, Kill: 3 * time.Second})
+	command := a.command(args, append(environment(url), runURLVariable+"="+replaying))
+	exit, err := process.Run(command, recording.Stopped(), process.Patience{Grace: f.grace, Kill: killAfter})
 	if err != nil {
 		return err
 	}
+	return a.reportReplay(f.replay, recording, exit.Status)
+}
+
+// reportReplay says how far a replay came, and returns the exit status.
+func (a *app) reportReplay(id string, recording *gateway.Replay, status int) (err error) {
 	given, total, why := recording.Progress()
-	a.say("replayed %d of %s of run %s; no provider was called", given, plural(total, "answer"), shellWord(f.replay))
+	a.say("replayed %d of %s of run %s; no provider was called", given, plural(total, "answer"), shellWord(id))
 	report := struct {
 		ID       string `json:"id"`
 		Replayed int    `json:"replayed"`
 		Recorded int    `json:"recorded"`
 		Stopped  string `json:"stopped,omitzero"`
-	}{ID: f.replay, Replayed: given, Recorded: total}
+	}{ID: id, Replayed: given, Recorded: total}
 	if why != nil {
-		if exit.Status, report.Stopped = exitHalted, why.Message; why.AtTool {
+		if status, report.Stopped = exitHalted, secrets.MaskText(why.Message); why.AtTool {
 			report.Stopped += " Give --run-tools to let it."
 		}
 		a.say("the replay stopped: %s", report.Stopped)
@@ -50,7 +54,7 @@ func (a *app) replayAgent(ctx context.Context, f runFlags, args []string) error 
 	if a.json {
 		err = printJSON(a.stdout, report)
 	}
-	return cmp.Or[error](err, exitStatus(exit.Status))
+	return cmp.Or[error](err, exitStatus(status))
 }
 
 func (a *app) loadReplay(ctx context.Context, f runFlags) (*gateway.Replay, error) {
@@ -59,20 +63,9 @@ func (a *app) loadReplay(ctx context.Context, f runFlags) (*gateway.Replay, erro
 		return nil, err
 	}
 	defer store.Close()
-	key, err := store.Locate(ctx, a.tenant, f.replay)
+	_, run, err := operator.Operator{Store: store, Tenant: a.tenant}.Recording(ctx, f.replay)
 	if err != nil {
 		return nil, err
 	}
-	log, err := store.Load(ctx, key.TreeKey, nil)
-	if err != nil {
-		return nil, err
-	}
-	tree := log.State
-	switch {
-	case tree.Removed != nil:
-		return nil, engine.ErrRemoved
-	case tree.Run(key.Path) == nil:
-		return nil, fmt.Errorf("%w: %q", journal.ErrNoRun, f.replay)
-	}
-	return gateway.NewReplay(tree.Run(key.Path), f.runTools)
+	return gateway.NewReplay(run, f.runTools)
 }

@@ -189,14 +189,15 @@ func TestANestedRunIsAChildOnTheSameBudget(t *testing.T) {
 func TestRunWaitsForAnApprovalOrParks(t *testing.T) {
 	s := newShop(t)
 	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "policy.yaml"), []byte("tools: {refund: {effect: irreversible}}"), 0o600))
-	cmd, out := s.background("reins", "run", "--id", "r", "--policy", "policy.yaml", "sh", "-c", "chat refund & echo $! > agent; wait")
-	words := strings.Fields(lineWith(t, out, "waits for approval"))
+	cmd, out := s.background("reins", "run", "--id", "r", "--tenant", "acme", "--policy", "policy.yaml", "sh", "-c", "chat refund & echo $! > agent; wait")
+	_, approve, _ := strings.Cut(lineWith(t, out, "waits for approval"), "then: ")
 	s.run(0, "sh", "-c", "kill $(cat agent)") // it gives up waiting
+	assert.Contains(t, lineWith(t, out, "go on with"), "reins run --id r --tenant acme -- COMMAND")
 	assert.Equal(t, 4, exitOf(cmd))
 
-	cmd, out = s.background("reins", "run", "--id", "r", "chat", "refund")
-	assert.Contains(t, lineWith(t, out, "waits for approval"), words[len(words)-1])
-	s.run(0, "reins", "approve", words[len(words)-1])
+	cmd, out = s.background("reins", "run", "--id", "r", "--tenant", "acme", "chat", "refund")
+	assert.Contains(t, lineWith(t, out, "waits for approval"), approve)
+	s.run(0, "sh", "-c", approve)
 	lineWith(t, out, "ran refund")
 	assert.Zero(t, exitOf(cmd))
 	assert.Len(t, s.provider.Requests(), 2, "the second start joined the first one's approval")

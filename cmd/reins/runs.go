@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -12,60 +10,52 @@ import (
 	"github.com/reins/reins/schemas"
 )
 
-// tableLimit is how many runs the table shows unless told otherwise.
-const tableLimit = 50
-
 func (a *app) runsCommand() *cobra.Command {
 	var filter filterFlags
-	var limit uint
 	cmd := &cobra.Command{
 		Use:   "runs",
 		Short: "List runs, newest first",
 		Example: `  reins runs --status parked
   reins runs --reason budget_cost --since 24h
   reins runs --label customer=acme --json`,
-		Args: takes(0),
+		Args: cobra.NoArgs,
 	}
 	filter.add(cmd.Flags())
 	cmd.Flags().BoolVar(&filter.Roots, "roots", false, "leave out child runs")
-	cmd.Flags().UintVar(&limit, "limit", 0, "show at most `N` runs, or all for 0 (default 50; all with --json)")
+	limit := a.addListLimit(cmd.Flags(), "runs")
 	cmd.RunE = a.operate(existing, func(ctx context.Context, op operator.Operator, _ []string) error {
-		cut := !a.json && !cmd.Flags().Changed("limit")
-		if filter.Limit = int(limit); cut {
-			filter.Limit = tableLimit + 1
-		}
+		filter.Limit = limit.toRead()
 		runs, err := index.List(ctx, op.Store, filter.in(a.tenant))
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case a.json:
-			return printSummaries(a.stdout, runs...)
-		case len(runs) == 0:
-			fmt.Fprintln(a.stderr, "No runs match.")
-			return nil
-		case cut && len(runs) > tableLimit:
-			defer fmt.Fprintf(a.stderr, "These are the newest %d. For all of them, add --limit 0.\n", tableLimit)
-			runs = runs[:tableLimit]
 		}
-		return a.printRuns(runs)
+		return limit.show(len(runs), func(n int) error { return a.printRuns(runs[:n], noRunsMatch) })
 	})
 	return cmd
 }
 
-func (a *app) printRuns(runs []schemas.Summary) error {
-	t := newTable(a.stdout, "ID", "TENANT", "STATUS", "REASON", "STEPS", "TOKENS", "COST", "STARTED")
-	for _, s := range runs {
-		var note string
-		switch {
-		case s.Damaged != "":
-			note = "DAMAGED: run reins verify"
-		case s.Removed:
-			note = "removed"
-		case s.Imported:
-			note = "imported"
+const noRunsMatch = "No runs match."
+
+func (a *app) printRuns(runs []schemas.Summary, none string) error {
+	return printList(a, masked(runs), none, func(runs []schemas.Summary) error {
+		t := newTable(a.stdout, "ID", "TENANT", "STATUS", "REASON", "STEPS", "TOKENS", "COST", "STARTED")
+		for _, s := range runs {
+			t.row(s.ID, s.Tenant, string(s.Status), string(s.Reason), decimal(s.Steps), decimal(s.Tokens.Total()), s.Cost.String(), localTime(s.Started), remark(s))
 		}
-		t.row(s.ID, s.Tenant, string(s.Status), string(s.Reason), strconv.FormatInt(s.Steps, 10),
-			strconv.FormatInt(s.Tokens.Total(), 10), s.Cost.String(), localTime(s.Started), note)
+		return t.flush()
+	})
+}
+
+func remark(s schemas.Summary) string {
+	switch {
+	case s.Damaged != "":
+		return "DAMAGED: run reins verify"
+	case s.Removed:
+		return "removed"
+	case s.Imported:
+		return "imported"
+	case unacknowledged(s):
+		return "needs a person"
 	}
-	return t.flush()
+	return ""
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -59,7 +60,7 @@ Everyone else needs a token from 'reins tokens add'.`,
 	a.log.add(cmd.Flags())
 	cmd.MarkFlagsRequiredTogether("https-cert", "https-key")
 	a.addSystemFlag(cmd)
-	return cmd
+	return everyTenant(cmd)
 }
 
 // service is what a part of reins serve has to work with.
@@ -75,14 +76,7 @@ type service struct {
 type part func(ctx context.Context, s service) error
 
 // parts lists all that reins serve does.
-func (a *app) parts() []part {
-	return []part{
-		runGuard,
-		runWebhooks,
-		mountWeb,
-		serveAgents,
-	}
-}
+var parts = []part{runGuard, runWebhooks, mountWeb, serveAgents}
 
 func mountWeb(ctx context.Context, s service) error {
 	site := web.Mount(s.Server, s.store)
@@ -111,7 +105,7 @@ func (a *app) serve(ctx context.Context, op operator.Operator, flags serveFlags,
 	serving, stopServing := context.WithCancel(ctx)
 	defer stopServing()
 	context.AfterFunc(working, stopServing)
-	for _, start := range append(a.parts(), more...) {
+	for _, start := range slices.Concat(parts, more) {
 		if err == nil {
 			err = start(working, service{listener, flags, op.Store, tasks})
 		}
@@ -132,7 +126,9 @@ func (a *app) serve(ctx context.Context, op operator.Operator, flags serveFlags,
 func listen(o server.Options) (*server.Server, error) {
 	listener, err := server.Listen(o)
 	switch {
-	case errors.Is(err, server.ErrNeedsTLS) && o.CertFile == "":
+	case errors.As(err, new(server.OptionError)):
+		err = usageError{err}
+	case errors.Is(err, server.ErrNeedsTLS):
 		err = usagef("%w: give --https-cert and --https-key, or listen on loopback behind an HTTPS proxy", err)
 	case errors.Is(err, syscall.EADDRINUSE):
 		err = fmt.Errorf("%w: choose another with --listen, where port 0 takes a free one", err)

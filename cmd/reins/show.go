@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/internal/operator"
 	"github.com/reins/reins/internal/report"
 	"github.com/reins/reins/journal"
@@ -59,16 +60,16 @@ func (a *app) show(ctx context.Context, op operator.Operator, id string, flags s
 	if damage != nil && !errors.As(damage, new(*replay.DamageError)) {
 		return damage
 	}
+	options := report.Options{Fleet: op.Store.Fleet(), Now: op.Store.Now(), PayloadSize: previewSize, Reveal: flags.reveal}
+	if a.json {
+		options.PayloadSize = jsonPayloadSize
+	}
 	if log.State.Removed != nil {
-		return a.printReport(&report.Run{Summary: log.State.RemovedSummary(id)})
+		return a.showRemoved(log.State, id, flags, options)
 	}
 	r := log.State.Run(key.Path)
 	if r == nil {
 		return errors.Join(damage, fmt.Errorf("%w: %q", journal.ErrNoRun, id))
-	}
-	options := report.Options{Fleet: op.Store.Fleet(), Now: op.Store.Now(), PayloadSize: previewSize, Reveal: flags.reveal}
-	if a.json {
-		options.PayloadSize = jsonPayloadSize
 	}
 	if flags.single {
 		return errors.Join(a.showStep(r, flags.step, options), damage)
@@ -84,6 +85,17 @@ func (a *app) show(ctx context.Context, op operator.Operator, id string, flags s
 		return err
 	}
 	return a.follow(ctx, op.Store, key, log, options)
+}
+
+func (a *app) showRemoved(tree *replay.Tree, id string, flags showFlags, options report.Options) error {
+	summary, err := operator.RemovedSummary(tree, id)
+	if err == nil && (flags.single || flags.past) {
+		err = engine.ErrRemoved
+	}
+	if err != nil {
+		return fmt.Errorf("read run %q: %w", id, err)
+	}
+	return a.printReport(&report.Run{Summary: options.Summary(summary)})
 }
 
 func (a *app) showAt(rec *replay.Recording, r *replay.Run, number int, options report.Options) error {
@@ -144,10 +156,11 @@ func (a *app) printNews(r *replay.Run, e schemas.RunEvent, options report.Option
 	key := replay.StepKey(e)
 	switch e.(type) {
 	case *schemas.RunStarted, *schemas.RunParked, *schemas.RunHalted, *schemas.RunResumed, *schemas.RunFinished:
+		summary := options.Summary(r.Summary())
 		if a.json {
-			return printSummaries(a.stdout, r.Summary())
+			return printJSON(a.stdout, summary)
 		}
-		return printHeadline(a.stdout, r.Summary(), "")
+		return printHeadline(a.stdout, summary, "")
 	}
 	if r.Step(key) == nil {
 		return nil

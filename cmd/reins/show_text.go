@@ -25,16 +25,15 @@ func (a *app) printReport(run *report.Run) error {
 	if err := printRun(a.stdout, run, ""); err != nil {
 		return err
 	}
-	if next := nextCommand(run); next != "" {
-		fmt.Fprintln(a.stdout, "\nNext: "+next)
-	}
+	a.printNext(run.Summary)
 	return nil
 }
 
+// printHeadline masks nothing: its caller has, unless asked to reveal.
 func printHeadline(w io.Writer, s schemas.Summary, indent string) error {
 	_, err := fmt.Fprintf(w, "%s%s: %s after %s, %d tokens, %s\n", indent, display.Escape(s.ID), standing(s), plural(s.Steps, "step"), s.Tokens.Total(), s.Cost)
 	if s.Message != "" {
-		fmt.Fprintf(w, "%s  %s\n", indent, display.Short(s.Message, 1000))
+		fmt.Fprintf(w, "%s  %s\n", indent, display.Escape(schemas.Clip(s.Message, 1000)))
 	}
 	return err
 }
@@ -43,32 +42,11 @@ func printRun(w io.Writer, run *report.Run, indent string) error {
 	if err := printHeadline(w, run.Summary, indent); err != nil {
 		return err
 	}
-	facts := newTable(w)
-	for _, fact := range factsOf(run) {
-		if fact[1] != "" {
-			facts.row(indent+"  "+fact[0], fact[1])
-		}
-	}
-	if err := facts.flush(); err != nil {
+	if err := printFacts(w, indent+"  ", factsOf(run)); err != nil {
 		return err
 	}
-	if len(run.Timeline) > 0 {
-		fmt.Fprintln(w)
-		steps := newTable(w, indent+"    #", "STEP", "TIME", "TOKENS", "COST", "TOTAL", "ARGUMENTS -> RESULT")
-		for _, step := range run.Timeline {
-			cells, mark := stepCells(step), " "
-			if step.Number > 0 && slices.Contains(run.Evidence, step.Number) {
-				mark = "!"
-			}
-			cells[0] = fmt.Sprintf("%s  %s%2s", indent, mark, cells[0])
-			steps.row(cells...)
-			for _, note := range step.Notes {
-				steps.row("", "", "", "", "", "", schemas.Clip(note, 300))
-			}
-		}
-		if err := steps.flush(); err != nil {
-			return err
-		}
+	if err := printTimeline(w, run, indent); err != nil {
+		return err
 	}
 	for _, child := range run.Runs {
 		fmt.Fprintln(w)
@@ -77,6 +55,37 @@ func printRun(w io.Writer, run *report.Run, indent string) error {
 		}
 	}
 	return nil
+}
+
+func printTimeline(w io.Writer, run *report.Run, indent string) error {
+	if len(run.Timeline) == 0 {
+		return nil
+	}
+	fmt.Fprintln(w)
+	steps := newTable(w, indent+"    #", "STEP", "TIME", "TOKENS", "COST", "TOTAL", "ARGUMENTS -> RESULT")
+	for _, step := range run.Timeline {
+		cells, mark := stepCells(step), " "
+		if step.Number > 0 && slices.Contains(run.Evidence, step.Number) {
+			mark = "!"
+		}
+		cells[0] = fmt.Sprintf("%s  %s%2s", indent, mark, cells[0])
+		steps.row(cells...)
+		for _, note := range step.Notes {
+			steps.row("", "", "", "", "", "", schemas.Clip(note, 300))
+		}
+	}
+	return steps.flush()
+}
+
+// printFacts prints names beside their values, and leaves out those that have none.
+func printFacts(w io.Writer, indent string, facts [][2]string) error {
+	t := newTable(w)
+	for _, fact := range facts {
+		if fact[1] != "" {
+			t.row(indent+fact[0], fact[1])
+		}
+	}
+	return t.flush()
 }
 
 func factsOf(run *report.Run) [][2]string {
@@ -89,21 +98,14 @@ func factsOf(run *report.Run) [][2]string {
 		facts = append(facts, [][2]string{{"tenant", run.Tenant}, {"labels", strings.Join(labels, " ")}, {"started", localTime(run.Started)}}...)
 	}
 	for _, b := range run.Budgets {
-		use := fmt.Sprintf("%s of %s", b.Spent, b.Limit)
-		if b.Share >= 0.005 {
-			use += fmt.Sprintf(" (%.0f%%)", 100*b.Share)
-		}
-		if b.Held != "" {
-			use += ", and " + b.Held + " held"
-		}
-		facts = append(facts, [2]string{strings.ReplaceAll(b.Name, "_", " "), use})
+		facts = append(facts, [2]string{strings.ReplaceAll(b.Name, "_", " "), budgetText(b)})
 	}
 	add := func(when bool, name, text string) {
 		if when {
 			facts = append(facts, [2]string{name, text})
 		}
 	}
-	add(run.Estimated != schemas.Usage{}, "estimated (~)", fmt.Sprintf("%d tokens, %s", run.Estimated.Tokens.Total(), run.Estimated.Cost))
+	add(run.Estimated != schemas.Usage{}, "estimated (~)", usageText(run.Estimated))
 	add(run.Reason == schemas.BudgetCost && run.Excess.Cost > 0, "beyond holds", run.Excess.Cost.String())
 	add(run.Refusals > 0, "refused", plural(run.Refusals, "call"))
 	add(run.InDoubt > 0, "in doubt", plural(run.InDoubt, "step"))
@@ -114,16 +116,28 @@ func factsOf(run *report.Run) [][2]string {
 	add(run.Removed, "removed", "only this summary is kept")
 	add(true, "halted by", run.HaltedBy)
 	add(true, "needs a person", run.NeedsHuman)
+	add(true, "acknowledged by", run.AcknowledgedBy)
 	if run.Abort != nil {
 		add(true, "attempted", strings.Join(run.Abort.Attempted, "; "))
 	}
 	for _, seen := range run.Observed {
-		add(true, "observed", fmt.Sprintf("%s: %s", seen.Guard, display.Line(seen.Message)))
+		add(true, "observed", fmt.Sprintf("%s: %s", seen.Guard, seen.Message))
 	}
 	add(true, "input", preview(run.Input, 200))
 	add(true, "now asks for", preview(run.Diverged, 200))
 	add(true, "output", preview(run.Output, 200))
 	return facts
+}
+
+func budgetText(b report.Budget) string {
+	use := fmt.Sprintf("%s of %s", b.Spent, b.Limit)
+	if b.Share >= 0.005 {
+		use += fmt.Sprintf(" (%.0f%%)", 100*b.Share)
+	}
+	if b.Held != "" {
+		use += ", and " + b.Held + " held"
+	}
+	return use
 }
 
 // preview shortens a JSON value, and takes the quotes off a string.
@@ -134,7 +148,8 @@ func preview(value jsontext.Value, size int) string {
 	return schemas.Clip(string(value), size)
 }
 
-func stepCells(s report.Step) []string {
+// stepText reads `{"order":7} -> ok`.
+func stepText(s report.Step) string {
 	outcome := preview(s.Result, 50)
 	switch {
 	case s.Child != "":
@@ -156,8 +171,12 @@ func stepCells(s report.Step) []string {
 	if s.Attempts > 1 {
 		outcome += fmt.Sprintf(" (%d attempts)", s.Attempts)
 	}
+	return outcome
+}
+
+func stepCells(s report.Step) []string {
 	if !s.Kind.IsCall() {
-		return []string{"", cmp.Or(s.Name, string(s.Kind)), "", "", "", "", outcome}
+		return []string{"", cmp.Or(s.Name, string(s.Kind)), "", "", "", "", stepText(s)}
 	}
 	var number, guess string
 	if s.Number > 0 {
@@ -167,8 +186,8 @@ func stepCells(s report.Step) []string {
 		guess = "~"
 	}
 	return []string{
-		number, schemas.Clip(s.Name, 40), latency(s.LatencyMS), guess + strconv.FormatInt(s.Usage.Tokens.Total(), 10), guess + s.Usage.Cost.String(),
-		fmt.Sprintf("%d / %s", s.Total.Tokens.Total(), s.Total.Cost), outcome,
+		number, schemas.Clip(s.Name, 40), latency(s.LatencyMS), guess + decimal(s.Usage.Tokens.Total()), guess + s.Usage.Cost.String(),
+		fmt.Sprintf("%d / %s", s.Total.Tokens.Total(), s.Total.Cost), stepText(s),
 	}
 }
 
@@ -177,39 +196,10 @@ func latency(ms float64) string {
 }
 
 func printStep(w io.Writer, s report.Step) error {
-	t := newTable(w)
-	for _, fact := range [][2]string{
+	return printFacts(w, "", [][2]string{
 		{"step", fmt.Sprintf("%d, the %s %s", s.Number, s.Kind, s.Name)}, {"effect", string(s.Effect)}, {"state", string(s.State)},
 		{"began", localTime(s.At)}, {"took", latency(s.LatencyMS)}, {"attempts", strconv.Itoa(s.Attempts)}, {"model", s.Model},
-		{"used", fmt.Sprintf("%d tokens, %s", s.Usage.Tokens.Total(), s.Usage.Cost)}, {"notes", strings.Join(s.Notes, "; ")},
+		{"used", usageText(s.Usage)}, {"notes", strings.Join(s.Notes, "; ")},
 		{"error", s.Error}, {"arguments", string(s.Args)}, {"result", string(s.Result)}, {"result size", plural(s.ResultSize, "byte")},
-	} {
-		if fact[1] != "" {
-			t.row(fact[0], fact[1])
-		}
-	}
-	return t.flush()
-}
-
-// nextCommand suggests what gets a stopped run going again.
-func nextCommand(run *report.Run) string {
-	id := shellWord(run.ID)
-	raise := map[schemas.Reason]string{
-		schemas.BudgetSteps: "--max-steps N", schemas.BudgetTokens: "--max-tokens N",
-		schemas.BudgetCost: "--max-cost DOLLARS", schemas.BudgetTime: "--max-time TIME",
-	}
-	switch {
-	case run.Removed:
-	case run.Reason == schemas.NeedsApproval:
-		return "reins approvals " + id
-	case run.Reason == schemas.InDoubt:
-		return fmt.Sprintf("find out what happened, then reins resolve %s --done, or --not-done", id)
-	case run.Reason == schemas.Diverged:
-		return fmt.Sprintf("put the code back and reins resume %s, or reins resume %[1]s --accept-divergence", id)
-	case run.Status == schemas.Parked:
-		return fmt.Sprintf("reins resume %s, or reins cancel %[1]s", id)
-	case raise[run.Reason] != "" && run.Parent == "":
-		return fmt.Sprintf("to go on, reins resume %s %s", id, raise[run.Reason])
-	}
-	return ""
+	})
 }

@@ -54,7 +54,7 @@ func (a *app) setTenantCommand() *cobra.Command {
 	positive(cmd.Flags(), &c.Tokens, schemas.ParseCount, "max-tokens", "`N` tokens a day, or unlimited")
 	positive(cmd.Flags(), &c.Runs, schemas.ParseCount, "max-runs", "`N` root runs a day, or unlimited")
 	cmd.Flags().StringVar(&c.Zone, "zone", "", "the IANA time `ZONE` of the tenant's day (at first UTC)")
-	return cmd
+	return refuseTenant(cmd, "its argument names the tenant")
 }
 
 func (a *app) printTenant(ctx context.Context, op operator.Operator, tenant string) error {

@@ -24,7 +24,7 @@ func (a *app) tokensCommand() *cobra.Command {
 		Use: "revoke NAME", Short: "End a token, on every replica at once",
 		Args: takes(1), RunE: a.withTokens(existing, a.revokeToken),
 	})
-	return cmd
+	return everyTenant(cmd)
 }
 
 func (a *app) withTokens(mode access, do func(context.Context, *tokens.Keeper, []string) error) func(*cobra.Command, []string) error {
@@ -63,15 +63,13 @@ func (a *app) addTokenCommand() *cobra.Command {
 
 func (a *app) listTokens(ctx context.Context, keeper *tokens.Keeper, _ []string) error {
 	all, err := keeper.List(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case a.json:
-		return printJSON(a.stdout, all...)
-	case len(all) == 0:
-		fmt.Fprintln(a.stderr, "There are no tokens. Make one with 'reins tokens add NAME'.")
-		return nil
 	}
+	return printList(a, all, "There are no tokens. Make one with 'reins tokens add NAME'.", a.printTokens)
+}
+
+func (a *app) printTokens(all []tokens.Token) error {
 	t := newTable(a.stdout, "NAME", "MAY", "CREATED")
 	for _, token := range all {
 		may := "read and act"
@@ -87,9 +85,5 @@ func (a *app) revokeToken(ctx context.Context, keeper *tokens.Keeper, args []str
 	if err := keeper.Revoke(ctx, args[0]); err != nil {
 		return err
 	}
-	if a.json {
-		return printJSON(a.stdout, map[string]string{"revoked": args[0]})
-	}
-	_, err := fmt.Fprintf(a.stdout, "Revoked the token %q.\n", args[0])
-	return err
+	return printAnswer(a, map[string]string{"revoked": args[0]}, "Revoked the token %q.", args[0])
 }

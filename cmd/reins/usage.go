@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -13,7 +14,7 @@ import (
 // is usually an unset variable, and must not pass for a flag that was left out:
 // --tenant would select every tenant, and --archive would prune with no archive.
 func checkFlags(cmd *cobra.Command) error {
-	err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+	err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), checkTenant(cmd))
 	cmd.Flags().Visit(func(f *pflag.Flag) {
 		optional := cmd.Hidden || f.Name == "note" || f.Name == "goal"
 		if f.Value.Type() == "string" && f.Value.String() == "" && !optional {
@@ -21,6 +22,46 @@ func checkFlags(cmd *cobra.Command) error {
 		}
 	})
 	return err
+}
+
+// noTenant is the annotation that says why a command and those below it take no --tenant.
+const noTenant = "no-tenant"
+
+func refuseTenant(cmd *cobra.Command, why string) *cobra.Command {
+	cmd.Annotations = map[string]string{noTenant: why}
+	return cmd
+}
+
+// everyTenant marks a command that cannot be confined to a tenant, so that nobody believes that it was.
+func everyTenant(cmd *cobra.Command) *cobra.Command {
+	return refuseTenant(cmd, "it cannot be confined to one tenant")
+}
+
+func checkTenant(cmd *cobra.Command) error {
+	for c := cmd; c != nil; c = c.Parent() {
+		if why := c.Annotations[noTenant]; why != "" && cmd.Flags().Changed("tenant") {
+			return fmt.Errorf("%s takes no --tenant: %s", cmd.CommandPath(), why)
+		}
+	}
+	return nil
+}
+
+// addBuiltins adds cobra's help and completion commands, which by themselves take a wrong word for a request for help.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, words []string) error {
+				topic, rest, err := root.Find(words)
+				return cmp.Or(err, cobra.NoArgs(topic, rest))
+			}
+		case "completion":
+			cmd.Args = cobra.ArbitraryArgs
+			cmd.RunE = func(*cobra.Command, []string) error { return usagef("name a shell: bash, zsh, fish or powershell") }
+		}
+	}
 }
 
 // takes accepts exactly n arguments, and otherwise shows what they are.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -29,11 +28,7 @@ func (a *app) versionCommand() *cobra.Command {
 			if info, ok := debug.ReadBuildInfo(); ok && v.Version == "" {
 				v.Version = info.Main.Version
 			}
-			if a.json {
-				return printJSON(a.stdout, v)
-			}
-			_, err := fmt.Fprintf(a.stdout, "reins %s (journal format %d, nats-server %s, %s)\n", v.Version, v.Format, v.NATS, v.Go)
-			return err
+			return printAnswer(a, v, "reins %s (journal format %d, nats-server %s, %s)", v.Version, v.Format, v.NATS, v.Go)
 		},
 	}
 }

@@ -68,6 +68,8 @@ func (a *app) whatif(cmd *cobra.Command, args []string, flags *whatifFlags) erro
 	job.workers.SetLimit(runtime.GOMAXPROCS(0))
 	if !flags.ids && slices.ContainsFunc(args, isFile) {
 		err = job.readFiles(cmd.Context(), args)
+	} else if flags.prices != "" {
+		err = usagef("--prices goes with files, and no argument names one: the journal's runs keep their recorded costs")
 	} else if err = a.operate(existing, job.readJournal)(cmd, args); err != nil && len(args) > 0 && !flags.ids {
 		err = fmt.Errorf("there is no file or folder %q, and as for the journal: %w", args[0], err)
 	}
@@ -79,7 +81,7 @@ func (a *app) whatif(cmd *cobra.Command, args []string, flags *whatifFlags) erro
 
 func isFile(name string) bool {
 	_, err := os.Stat(name)
-	return err == nil || name == "-"
+	return err == nil || name == stdinName
 }
 
 // whatifJob tries trees on all cores, and keeps their results in the order in which they were read.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -18,54 +19,38 @@ import (
 )
 
 func (job *whatifJob) readFiles(ctx context.Context, named []string) error {
+	if job.tenant != "" {
+		return usagef("--tenant selects runs of the journal: give that, or files, not both")
+	}
 	table, err := job.flags.prices.load()
 	if err != nil {
 		return err
 	}
 	files, err := logFiles(named)
-	for i := 0; i < len(files) && ctx.Err() == nil; i++ {
-		if err := job.readFile(ctx, files[i], table); matters(err, files[i], named) {
-			job.fail(err)
-		}
-	}
-	return err
-}
-
-func (job *whatifJob) readFile(ctx context.Context, name string, table *prices.Table) error {
-	file, err := job.openFile(name)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	text, err := transcripts.Text(file)
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	if isExport(text) {
-		return operator.Recordings(ctx, name, text, func(rec *replay.Recording, err error) {
-			job.try(func() (*replay.Recording, error) { return rec, err }, nil)
-		})
-	}
 	now := time.Now()
-	for t, err := range transcripts.Read(name, text) {
-		switch {
-		case ctx.Err() != nil:
-			return nil
-		case errors.Is(err, transcripts.ErrNotLog):
-			return err
-		case err != nil:
-			job.fail(err)
-			continue
-		}
-		job.try(func() (*replay.Recording, error) {
-			rec, err := replay.Record(importer.Priced(importer.Events(t, schemas.DefaultTenant, now), table))
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", t.Place, err)
-			}
-			return rec, nil
-		}, nil)
-	}
+	logReader{
+		stdin: job.stdin, progress: io.Discard, fail: job.fail,
+		export: func(name string, text io.Reader) error {
+			return operator.Recordings(ctx, name, text, func(rec *replay.Recording, err error) {
+				job.try(func() (*replay.Recording, error) { return rec, err }, nil)
+			})
+		},
+		transcript: func(t *transcripts.Transcript) {
+			job.try(func() (*replay.Recording, error) { return record(t, table, now) }, nil)
+		},
+	}.read(ctx, files)
 	return nil
+}
+
+func record(t *transcripts.Transcript, table *prices.Table, now time.Time) (*replay.Recording, error) {
+	rec, err := replay.Record(importer.Priced(importer.Events(t, schemas.DefaultTenant, now), table))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.Place, err)
+	}
+	return rec, nil
 }
 
 // readJournal tries the trees that hold the named or matching runs, and waits for them.
@@ -75,12 +60,13 @@ func (job *whatifJob) readJournal(ctx context.Context, op operator.Operator, ids
 		runs, err = index.List(ctx, op.Store, job.flags.filter.in(job.tenant))
 		slices.Reverse(runs)
 	}
+	loaded := map[journal.TreeKey]*replay.Recording{}
 	for _, id := range ids {
-		_, r, err := op.Recording(ctx, id)
+		rec, r, err := op.Recording(ctx, id)
 		if err != nil {
 			return err
 		}
-		runs = append(runs, r.Summary())
+		runs, loaded[journal.KeyOf(r.Tree.Tenant, r.Tree.ID)] = append(runs, r.Summary()), rec
 	}
 	var trees []journal.TreeKey
 	wanted := map[journal.TreeKey]map[string]bool{}
@@ -93,6 +79,9 @@ func (job *whatifJob) readJournal(ctx context.Context, op operator.Operator, ids
 	}
 	for i := 0; i < len(trees) && ctx.Err() == nil; i++ {
 		job.try(func() (*replay.Recording, error) {
+			if rec := loaded[trees[i]]; rec != nil {
+				return rec, nil
+			}
 			var rec replay.Recording
 			_, err := op.Store.Load(ctx, trees[i], rec.Keep)
 			return &rec, err

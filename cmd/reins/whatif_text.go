@@ -55,7 +55,7 @@ func (job *whatifJob) printTrials(asked schemas.Policy, trials []replay.Trial) e
 	defer job.printCaveats(asked, trials, sum)
 	if job.json {
 		for i := range trials {
-			trials[i].Message = secrets.MaskText(trials[i].Message)
+			trials[i].Message, trials[i].Observed = secrets.MaskText(trials[i].Message), display.Observed(trials[i].Observed)
 		}
 		return printJSON(job.stdout, trials...)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -34,6 +33,7 @@ func (a *app) whyCommand() *cobra.Command {
 			if a.json {
 				return printJSON(a.stdout, why)
 			}
+			defer a.printNext(why.Run)
 			return printWhy(a.stdout, why)
 		}),
 	}
@@ -55,9 +55,6 @@ func printWhy(w io.Writer, why *report.Explanation) error {
 	section("Cost", costLines(why)...)
 	if len(why.Advice) > 0 {
 		section("To change", why.Advice...)
-	}
-	if next := nextCommand(&report.Run{Summary: why.Run}); next != "" {
-		fmt.Fprintln(w, "\nNext: "+next)
 	}
 	return nil
 }
@@ -95,8 +92,7 @@ func deedLines(why *report.Explanation) (lines []string) {
 
 // deedLine reads `step 3 refund {"order":7} -> ok`, and names the run unless it is the given one.
 func deedLine(deed report.Deed, run string) string {
-	cells := stepCells(deed.Step)
-	line := deed.Name + " " + cells[len(cells)-1]
+	line := deed.Name + " " + stepText(deed.Step)
 	if deed.Number > 0 {
 		line = fmt.Sprintf("step %d %s", deed.Number, line)
 	}
@@ -136,12 +132,4 @@ func costLines(why *report.Explanation) []string {
 		lines = append(lines, fmt.Sprintf("%s, %s came after step %d.", plural(f.StepsSince, "step"), usageText(f.SpentSince), f.Step))
 	}
 	return lines
-}
-
-func usageText(u schemas.Usage) string {
-	return plural(u.Tokens.Total(), "token") + ", " + u.Cost.String()
-}
-
-func runTime(s schemas.Summary) string {
-	return schemas.FormatDuration(time.Duration(s.RunTimeMS) * time.Millisecond)
 }

@@ -89,3 +89,25 @@ func Summary(s schemas.Summary) schemas.Summary {
 	}
 	return s
 }
+
+// Abort returns a copy of what a model said as it gave up, with its secrets masked. a may be nil.
+func Abort(a *schemas.Abort) *schemas.Abort {
+	if a == nil {
+		return nil
+	}
+	masked := &schemas.Abort{Reason: secrets.MaskText(a.Reason), NeedsHuman: secrets.MaskText(a.NeedsHuman)}
+	for _, item := range a.Attempted {
+		masked.Attempted = append(masked.Attempted, secrets.MaskText(item))
+	}
+	return masked
+}
+
+// Observed returns a copy of what guards have observed, with its secrets masked.
+func Observed(events []*schemas.GuardObserved) (masked []*schemas.GuardObserved) {
+	for _, e := range events {
+		seen := *e
+		seen.Message = secrets.MaskText(e.Message)
+		masked = append(masked, &seen)
+	}
+	return masked
+}

@@ -5,22 +5,19 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/journal"
+	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
 )
 
 // Acknowledge records that a person has dealt with a run that has ended, which takes it out of the inbox.
 func (o Operator) Acknowledge(ctx context.Context, id, note string) error {
-	if err := engine.CheckText("the note", note, maxNote, false); err != nil {
+	if err := checkNote(note); err != nil {
 		return err
 	}
 	return o.onRun(ctx, "acknowledge", id, func(tg target) error {
-		return tg.Commit(func(tx *journal.TreeTx) error {
-			r, err := tg.run(tx.State)
+		return tg.commit(func(tx *journal.TreeTx, r *replay.Run) error {
 			switch {
-			case err != nil:
-				return err
 			case r.Finish == nil:
 				return errors.New("it has not ended")
 			case r.Acknowledged != nil:

@@ -10,10 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/reins/reins/consumers/index"
-	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
@@ -81,8 +78,7 @@ func (o Operator) onAskingTrees(ctx context.Context, do func(target) error) erro
 			continue
 		}
 		seen[key] = true
-		err := o.Store.WithTree(ctx, key, func(w *journal.TreeWriter) error { return do(target{w, journal.RunKey{TreeKey: key}}) })
-		if err != nil {
+		if err := o.onRoot(ctx, key, do); err != nil {
 			return fmt.Errorf("read run %q: %w", run.Root, err)
 		}
 	}
@@ -123,7 +119,7 @@ func (o Operator) Decide(ctx context.Context, id string, approved bool, note str
 	if at <= 0 || err != nil {
 		return fmt.Errorf("%q is not the id of a request for approval, which looks like order-4711@1.Zm9vYmFy: list the approvals to get it", id)
 	}
-	if err := engine.CheckText("the note", note, maxNote, false); err != nil {
+	if err := checkNote(note); err != nil {
 		return err
 	}
 	return o.onRun(ctx, "answer a request of", id[:at], func(tg target) error {
@@ -165,86 +161,4 @@ func lateAnswer(a *replay.Ask) error {
 		return fmt.Errorf("%w: the run no longer wants to make that call", ErrAnswered)
 	}
 	return fmt.Errorf("%w: the run has been stopped", ErrAnswered)
-}
-
-// Resolution is a person's word on a step that is in doubt.
-type Resolution struct {
-	// Step is the step's number. It may be left out if the run has only one in doubt.
-	Step int
-	// Done says that the call took effect. Otherwise it runs again.
-	Done bool
-	// Result is what the agent is told the call returned, as JSON. It defaults to null.
-	Result json.RawMessage
-	Note   string
-}
-
-// Resolve records what really became of a step that is in doubt.
-func (o Operator) Resolve(ctx context.Context, id string, word Resolution) error {
-	result := jsontext.Value(slices.Clone(word.Result))
-	switch {
-	case len(result) > 0 && !word.Done:
-		return errors.New("a call that did not take effect has no result")
-	case len(result) > 0:
-		if err := errors.Join(result.Compact(), engine.CheckSize(result)); err != nil {
-			return fmt.Errorf(`the result must be JSON, such as {"id":7} or "text" in its quotes: %w`, err)
-		}
-	case word.Done:
-		result = jsontext.Value("null")
-	}
-	if err := engine.CheckText("the note", word.Note, maxNote, false); err != nil {
-		return err
-	}
-	return o.onRun(ctx, "resolve a step of", id, func(tg target) error {
-		packed, err := journal.Pack(tg.TreeWriter, result)
-		if err != nil {
-			return err
-		}
-		err = tg.Commit(func(tx *journal.TreeTx) error {
-			r, err := tg.run(tx.State)
-			if err != nil {
-				return err
-			}
-			s, err := doubted(r, word)
-			if err == nil {
-				tx.Add(&schemas.StepResolved{
-					On: s.Run.On(), Step: s.Step, Attempt: len(s.Attempts) - 1,
-					Done: word.Done, By: o.By(), Note: word.Note, Result: packed.Add(tx),
-				})
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		return o.offer(tg)
-	})
-}
-
-// doubted finds the step that a resolution is about: by its number in the run,
-// or as the only one in doubt in the run and its descendants.
-func doubted(r *replay.Run, word Resolution) (*replay.Step, error) {
-	var found []*replay.Step
-	var names []string
-	for m := range r.Family() {
-		for _, s := range m.Steps {
-			named := m == r && word.Step > 0 && s.Number == word.Step
-			switch {
-			case s.Resolvable(word.Done) && (named || word.Step == 0):
-				found, names = append(found, s), append(names, fmt.Sprintf("%s of run %q", s.Label(), m.ID()))
-			case named && s.Resolution != nil:
-				return nil, fmt.Errorf("%w: %s has been resolved", ErrAnswered, s.Label())
-			case named:
-				return nil, fmt.Errorf("%s is not in doubt: it is %s", s.Label(), s.State)
-			}
-		}
-	}
-	switch {
-	case len(found) == 1:
-		return found[0], nil
-	case len(found) > 1:
-		return nil, fmt.Errorf("name the run and the step, as several are in doubt: %s", strings.Join(names, ", "))
-	case word.Step > 0:
-		return nil, fmt.Errorf("it has no step %d", word.Step)
-	}
-	return nil, errors.New("it has no step in doubt")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/reins/reins/internal/engine"
+	"github.com/reins/reins/internal/secrets"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
@@ -25,7 +26,7 @@ func (o Operator) control(e schemas.Event) error {
 // Switch disables or enables a tool, an agent or a tenant across the fleet.
 func (o Operator) Switch(target schemas.Target, name string, disabled bool, note string) error {
 	target, err := schemas.ParseCode("target", string(target), schemas.Targets)
-	if err = errors.Join(err, engine.CheckText("the name", name, engine.MaxName, true), engine.CheckText("the note", note, maxNote, false)); err != nil {
+	if err = errors.Join(err, engine.CheckText("the name", name, engine.MaxName, true), checkNote(note)); err != nil {
 		return err
 	}
 	return o.control(&schemas.SwitchSet{Target: target, Name: name, Disabled: disabled, By: o.By(), Note: note})
@@ -45,13 +46,17 @@ type FleetState struct {
 	Disabled []*schemas.SwitchSet `json:"disabled"`
 }
 
-// Fleet returns the fleet's limits and what is disabled.
+// Fleet returns the fleet's limits and what is disabled, with the secrets in notes masked.
 func (o Operator) Fleet(ctx context.Context) (FleetState, error) {
 	err := o.Store.Controls().Sync(ctx)
 	fleet := o.Store.Fleet()
 	disabled := slices.SortedFunc(maps.Values(fleet.Disabled), func(a, b *schemas.SwitchSet) int {
 		return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Name, b.Name))
 	})
+	for i, set := range disabled {
+		masked := *set
+		masked.Note, disabled[i] = secrets.MaskText(set.Note), &masked
+	}
 	return FleetState{fleet.Limits, disabled}, err
 }
 

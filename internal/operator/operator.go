@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"slices"
 
-	"github.com/reins/reins/guards"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/replay"
@@ -27,6 +29,17 @@ type Operator struct {
 }
 
 const maxNote = 4 << 10
+
+func checkNote(note string) error { return engine.CheckText("the note", note, maxNote, false) }
+
+// checkResult returns a result that a person has typed, compacted.
+func checkResult(typed []byte) (jsontext.Value, error) {
+	result := jsontext.Value(slices.Clone(typed))
+	if err := result.Compact(); err != nil {
+		return nil, fmt.Errorf(`the result must be JSON, such as {"id":7} or "text" in its quotes: %w`, err)
+	}
+	return result, engine.CheckSize(result)
+}
 
 // By returns the name that actions are journaled under.
 func (o Operator) By() string {
@@ -66,6 +79,22 @@ func (tg target) view(read func(*replay.Run) error) (err error) {
 	return errors.Join(viewErr, err)
 }
 
+// commit stores the events that decide adds, given the run as it stands. It may call decide again after a conflict.
+func (tg target) commit(decide func(*journal.TreeTx, *replay.Run) error) error {
+	return tg.Commit(func(tx *journal.TreeTx) error {
+		r, err := tg.run(tx.State)
+		if err != nil {
+			return err
+		}
+		return decide(tx, r)
+	})
+}
+
+// onRoot calls do on the root of a tree.
+func (o Operator) onRoot(ctx context.Context, key journal.TreeKey, do func(target) error) error {
+	return o.Store.WithTree(ctx, key, func(w *journal.TreeWriter) error { return do(target{w, journal.RunKey{TreeKey: key}}) })
+}
+
 // onRun finds a run and calls do. It names the verb and the run in any error.
 func (o Operator) onRun(ctx context.Context, verb, id string, do func(target) error) error {
 	key, err := o.Store.Locate(ctx, o.Tenant, id)
@@ -92,128 +121,58 @@ func (o Operator) offer(tg target) error {
 
 // Summary returns a run at a glance, read from its log.
 func (o Operator) Summary(ctx context.Context, id string) (s schemas.Summary, err error) {
-	err = o.onRun(ctx, "read", id, func(tg target) error {
-		err := tg.view(func(r *replay.Run) error {
-			s = r.Summary()
-			return nil
-		})
-		if errors.Is(err, engine.ErrRemoved) {
-			return tg.View(func(t *replay.Tree) { s = t.RemovedSummary(id) })
-		}
+	err = o.onRun(ctx, "read", id, func(tg target) (err error) {
+		s, err = tg.summary(id)
 		return err
 	})
 	return s, err
 }
 
-// ErrEnded means that a run had ended before it could be cancelled.
-var ErrEnded = errors.New("it has already ended")
-
-// Cancel stops a run and its descendants. When it returns, no further step will be admitted.
-func (o Operator) Cancel(ctx context.Context, id, note string) error {
-	if err := engine.CheckText("the note", note, maxNote, false); err != nil {
-		return err
-	}
-	message := "Cancelled by " + o.By() + "."
-	if note != "" {
-		message = "Cancelled by " + o.By() + ": " + note
-	}
-	return o.onRun(ctx, "cancel", id, func(tg target) error {
-		for sent := false; ; sent = true { // again only if a resume crossed the signal
-			var halt *schemas.RunHalted
-			err := tg.view(func(r *replay.Run) error {
-				switch {
-				case r.Finish != nil && (!sent || !r.Cancelled):
-					return fmt.Errorf("%w (%s)", ErrEnded, r.Finish.Reason)
-				case r.Tree.Imported:
-					return errors.New("it is being imported")
-				case !r.Cancelled:
-					halt = r.HaltEvent(guards.Verdict{Reason: schemas.Cancelled, Message: message})
-					halt.By = o.By()
-				}
-				return nil
-			})
-			if err != nil {
-				return err
-			}
-			if halt == nil {
-				return o.Store.Tidy(tg.TreeWriter, o.By()) // ends the runs that have no worker
-			}
-			if err := tg.Signal(ctx, halt); err != nil {
-				return err
-			}
+func (tg target) summary(id string) (s schemas.Summary, err error) {
+	viewErr := tg.View(func(t *replay.Tree) {
+		var r *replay.Run
+		if t.Removed != nil {
+			s, err = RemovedSummary(t, id)
+		} else if r, err = tg.run(t); err == nil {
+			s = r.Summary()
 		}
 	})
+	return s, errors.Join(viewErr, err)
 }
 
-// Resumption says how a run is to go on.
-type Resumption struct {
-	// Limits replace the run's own, where they are set. What was spent still counts.
-	Limits schemas.Limits
-	// AcceptDivergence goes on with the code as it now is. No finished effect is repeated.
-	AcceptDivergence bool
-}
-
-// Resume lets a halted or parked run go on, or changes the limits of a live one.
-func (o Operator) Resume(ctx context.Context, id string, how Resumption) error {
-	if err := how.Limits.Validate(); err != nil {
-		return err
+// Subject returns the subject of the log that holds a run. It reads that log
+// only for a child's id, which nothing else can vouch for. Damage is no error here.
+func (o Operator) Subject(ctx context.Context, id string) (string, error) {
+	key, err := o.Store.Locate(ctx, o.Tenant, id)
+	if err != nil {
+		return "", err
 	}
-	return o.onRun(ctx, "resume", id, func(tg target) error {
-		if err := o.Store.Tidy(tg.TreeWriter, o.By()); err != nil {
+	if key.Path != "" {
+		err = o.Store.WithTree(ctx, key.TreeKey, func(w *journal.TreeWriter) error {
+			_, err := target{w, key}.summary(id)
 			return err
-		}
-		err := tg.Commit(func(tx *journal.TreeTx) error {
-			r, err := tg.run(tx.State)
-			if err == nil {
-				err = checkResumable(r, how)
-			}
-			if err != nil {
-				return err
-			}
-			halt := r.Halt
-			tx.Add(&schemas.RunResumed{On: r.On(), By: o.By(), Limits: how.Limits, AcceptDivergence: how.AcceptDivergence})
-			return o.checkRoom(tx, r, halt)
 		})
-		if err != nil {
-			return err
-		}
-		return o.offer(tg)
-	})
+	}
+	if errors.Is(err, journal.ErrNoRun) {
+		return "", fmt.Errorf("%w: %q", err, id)
+	}
+	return key.Subject(), nil
 }
 
-func checkResumable(r *replay.Run, how Resumption) error {
-	if err := r.CanResume(); err != nil {
-		return err
+// Recording reads the whole tree that holds a run, and returns it with that run.
+func (o Operator) Recording(ctx context.Context, id string) (*replay.Recording, *replay.Run, error) {
+	key, err := o.Store.Locate(ctx, o.Tenant, id)
+	if err != nil {
+		return nil, nil, err
 	}
-	var diverged bool
-	for m := range r.Family() {
-		diverged = diverged || (m.Finish == nil && m.Park != nil && m.Park.Divergence != nil)
+	rec := &replay.Recording{}
+	log, err := o.Store.Load(ctx, key.TreeKey, rec.Keep)
+	if err != nil {
+		return nil, nil, err
 	}
-	switch reason, _ := r.Why(); {
-	case how.AcceptDivergence && !diverged:
-		return errors.New("it has no divergence to accept")
-	case how != Resumption{}:
-	case reason == schemas.NeedsApproval:
-		return errors.New("it waits for an approval: approve or deny that")
-	case reason == schemas.InDoubt:
-		return errors.New("a step is in doubt: resolve that")
-	case reason == "":
-		return fmt.Errorf("it is %s, and no new limit was given", r.Status())
+	r, err := target{key: key}.run(log.State)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read run %q: %w", id, err)
 	}
-	return nil
-}
-
-// checkRoom refuses to resume a halted run that would be halted again at once.
-func (o Operator) checkRoom(tx *journal.TreeTx, r *replay.Run, halt *schemas.RunHalted) error {
-	if halt == nil {
-		return nil
-	}
-	_, v := r.Overdue(o.Store.Fleet(), tx.Now)
-	if v.Action != guards.Halt {
-		v = r.Fits(guards.Draw{NewStep: halt.Reason == schemas.BudgetSteps && halt.Next != ""}, o.Store.Fleet(), tx.Now)
-	}
-	if v.Action == guards.Halt {
-		return fmt.Errorf("it would be halted again at once (%s), so lift that first: %s", v.Reason, v.Message)
-	}
-	return nil
+	return rec, r, nil
 }

@@ -63,6 +63,23 @@ func (o Operator) Prune(ctx context.Context, roots []schemas.Summary, archive Ar
 // Erase destroys every payload and text of the trees that hold these runs, and
 // keeps their costs. It erases nothing if one of them has not ended.
 func (o Operator) Erase(ctx context.Context, runs []schemas.Summary) (roots []schemas.Summary, err error) {
+	if roots, err = o.endedRoots(ctx, runs); err != nil {
+		return nil, err
+	}
+	for i, root := range roots {
+		if err := o.remove(ctx, root, true, func(*replay.Tree, uint64) bool { return true }); err != nil {
+			return roots[:i], errors.Join(fmt.Errorf("erase run %q: %w", root.ID, err), index.Drop(ctx, o.Store))
+		}
+	}
+	// The index's files keep summaries that were replaced, so it is built anew.
+	if err := index.Drop(ctx, o.Store); err != nil {
+		return roots, err
+	}
+	return roots, o.finishRemovals(ctx)
+}
+
+// endedRoots returns the root of each tree that holds one of the runs, or an error if any tree is live.
+func (o Operator) endedRoots(ctx context.Context, runs []schemas.Summary) (roots []schemas.Summary, _ error) {
 	seen := map[journal.TreeKey]bool{}
 	for _, run := range runs {
 		key := journal.KeyOf(run.Tenant, run.Root)
@@ -84,16 +101,7 @@ func (o Operator) Erase(ctx context.Context, runs []schemas.Summary) (roots []sc
 			return nil, fmt.Errorf("erase run %q: %w", run.Root, err)
 		}
 	}
-	for i, root := range roots {
-		if err := o.remove(ctx, root, true, func(*replay.Tree, uint64) bool { return true }); err != nil {
-			return roots[:i], errors.Join(fmt.Errorf("erase run %q: %w", root.ID, err), index.Drop(ctx, o.Store))
-		}
-	}
-	// The index's files keep summaries that were replaced, so it is built anew.
-	if err := index.Drop(ctx, o.Store); err != nil {
-		return roots, err
-	}
-	return roots, o.finishRemovals(ctx)
+	return roots, nil
 }
 
 // remove replaces a tree's log with its tombstone, if the tree is over and still as expected.
@@ -140,6 +148,15 @@ func (o Operator) tombstone(t *replay.Tree, erase bool) *schemas.TreeRemoved {
 		e.Runs = []schemas.Summary{root}
 	}
 	return e
+}
+
+// RemovedSummary returns what a tombstone keeps of a run. One that had room only for its root gives the root's for any id.
+func RemovedSummary(t *replay.Tree, id string) (schemas.Summary, error) {
+	s := t.RemovedSummary(id)
+	if keptAll := int64(len(t.Removed.Runs)) > s.Children; s.ID != id && keptAll {
+		return schemas.Summary{}, journal.ErrNoRun
+	}
+	return s, nil
 }
 
 // finishRemovals deletes what an interrupted prune or erase left before a tombstone.

@@ -34,14 +34,15 @@ type Verification struct {
 
 const verifiers = 4
 
-// Verify replays the logs at the given subjects, or every log if there are none.
-// It checks each commit's index and checksum, and that no log ends before the
-// point at which the run index saw it.
+// Verify replays the logs at the given subjects, or if there are none every log, or
+// every tree of the Operator's tenant. It checks each commit's index and checksum,
+// and that no log ends before the point at which the run index saw it.
 func (o Operator) Verify(ctx context.Context, subjects []string) (Verification, error) {
 	witnesses, err := index.Witnesses(ctx, o.Store)
 	if err == nil && len(subjects) == 0 {
 		subjects, err = o.Store.Subjects(ctx, ">")
 		subjects = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(subjects, maps.Keys(witnesses)))))
+		subjects = slices.DeleteFunc(subjects, o.outsideTenant)
 	}
 	if err != nil {
 		return Verification{}, err
@@ -64,6 +65,11 @@ func (o Operator) Verify(ctx context.Context, subjects []string) (Verification, 
 	err = tasks.Wait()
 	slices.SortFunc(v.Damage, func(a, b Damage) int { return cmp.Compare(a.Seq, b.Seq) })
 	return v, err
+}
+
+func (o Operator) outsideTenant(subject string) bool {
+	key, isTree := journal.ParseTreeSubject(subject)
+	return o.Tenant != "" && (!isTree || key.Tenant != journal.Token(o.Tenant))
 }
 
 func (o Operator) verify(ctx context.Context, subject string, reached uint64) (commits int, _ *Damage, _ error) {

@@ -29,10 +29,7 @@ type Difference struct {
 
 // Diff compares two runs that were folded with their payloads.
 func Diff(a, b *replay.Run, o Options) (*Comparison, error) {
-	out := &Comparison{A: a.Summary(), B: b.Summary()}
-	if !o.Reveal {
-		out.A, out.B = display.Summary(out.A), display.Summary(out.B)
-	}
+	out := &Comparison{A: o.Summary(a.Summary()), B: o.Summary(b.Summary())}
 	c, err := replay.Compare(a, b)
 	if out.Same = c == nil; err != nil || out.Same {
 		return out, err

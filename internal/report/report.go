@@ -55,38 +55,23 @@ type Budget struct {
 	HeldShare float64 `json:"held_share,omitzero"`
 }
 
-// Step is one position in a run.
-type Step struct {
-	Number     int              `json:"number,omitzero"`
-	Key        string           `json:"key"`
-	Kind       schemas.Kind     `json:"kind"`
-	Name       string           `json:"name"`
-	Effect     schemas.Effect   `json:"effect,omitzero"`
-	State      replay.StepState `json:"state"`
-	At         time.Time        `json:"at"`
-	LatencyMS  float64          `json:"latency_ms"`
-	Attempts   int              `json:"attempts,omitzero"`
-	Model      string           `json:"model,omitzero"`
-	Usage      schemas.Usage    `json:"usage"`
-	Held       schemas.Usage    `json:"held,omitzero"`
-	Estimated  bool             `json:"estimated,omitzero"`
-	Total      schemas.Usage    `json:"total"` // of the run's own steps up to this one
-	Args       jsontext.Value   `json:"args,omitzero"`
-	Result     jsontext.Value   `json:"result,omitzero"`
-	ResultSize int              `json:"result_size"`
-	Clipped    bool             `json:"clipped,omitzero"`
-	Copied     bool             `json:"copied,omitzero"` // by a fork
-	Score      *float64         `json:"score,omitzero"`  // the judge's
-	Error      string           `json:"error,omitzero"`
-	Notes      []string         `json:"notes,omitempty"` // nudges, warnings, and who decided what
-	Child      string           `json:"child,omitzero"`
-}
-
 // Of describes a run. Its tree must have been folded with its payloads.
 func Of(r *replay.Run, o Options) (*Run, error) {
 	d := describer{Options: o, tree: r.Tree}
 	run := d.run(r)
 	return run, d.err
+}
+
+// At describes a run as it stood when one of its steps was answered. Step 0 is its start.
+func At(rec *replay.Recording, r *replay.Run, number int, o Options) (*Run, error) {
+	then, err := rec.At(r, number)
+	if err != nil {
+		return nil, err
+	}
+	// The fleet's limits are today's, and say nothing about then.
+	run, err := Of(then, Options{Now: then.Tree.At, PayloadSize: o.PayloadSize, Reveal: o.Reveal})
+	run.AsOf = then.Tree.At
+	return run, err
 }
 
 // Head describes a run without its steps and descendants, which may be many.
@@ -95,24 +80,26 @@ func Head(r *replay.Run, o Options) (*Run, error) {
 	return d.head(r), d.err
 }
 
-// OfStep describes one step, with no running total.
-func OfStep(s *replay.Step, o Options) (Step, error) {
-	d := describer{Options: o, tree: s.Run.Tree}
-	step := d.step(s)
-	return step, d.err
-}
-
+// describer keeps the first error in reading a payload, so that its methods need return none.
 type describer struct {
 	Options
 	tree *replay.Tree
 	err  error
 }
 
-func (d *describer) text(text string) string {
-	if d.Reveal {
+func (o Options) text(text string) string {
+	if o.Reveal {
 		return text
 	}
 	return secrets.MaskText(text)
+}
+
+// Summary returns a summary with its secrets masked, unless they are to be revealed.
+func (o Options) Summary(s schemas.Summary) schemas.Summary {
+	if o.Reveal {
+		return s
+	}
+	return display.Summary(s)
 }
 
 func (d *describer) payload(p *schemas.Payload) jsontext.Value {
@@ -133,9 +120,11 @@ func (d *describer) payload(p *schemas.Payload) jsontext.Value {
 }
 
 func (d *describer) head(r *replay.Run) *Run {
-	out := &Run{Summary: r.Summary(), Budgets: Budgets(r, d.Fleet, d.Now), Observed: r.Observed, Input: d.payload(&r.Start.Input)}
-	if out.Goal = r.Start.Goal; !d.Reveal {
-		out.Summary = display.Summary(out.Summary)
+	summary := r.Summary()
+	summary.Goal = r.Start.Goal // whole: a summary has only its start
+	out := &Run{Summary: d.Summary(summary), Budgets: Budgets(r, d.Fleet, d.Now), Observed: r.Observed, Input: d.payload(&r.Start.Input)}
+	if !d.Reveal {
+		out.Observed = display.Observed(r.Observed)
 	}
 	if r.Parent == nil && !r.Tree.Imported {
 		policy := *r.Tree.Policy
@@ -168,15 +157,11 @@ func (d *describer) run(r *replay.Run) *Run {
 	return out
 }
 
-func (d *describer) abort(a *schemas.Abort) *schemas.Abort {
-	if a == nil {
-		return nil
+func (o Options) abort(a *schemas.Abort) *schemas.Abort {
+	if o.Reveal {
+		return a
 	}
-	masked := &schemas.Abort{Reason: d.text(a.Reason), NeedsHuman: d.text(a.NeedsHuman)}
-	for _, item := range a.Attempted {
-		masked.Attempted = append(masked.Attempted, d.text(item))
-	}
-	return masked
+	return display.Abort(a)
 }
 
 // Budgets returns the use of each limit that a run has of its own.
@@ -192,77 +177,4 @@ func Budgets(r *replay.Run, fleet guards.Fleet, now time.Time) (budgets []Budget
 		budgets = append(budgets, b)
 	}
 	return budgets
-}
-
-func (d *describer) step(s *replay.Step) Step {
-	out := Step{
-		Number: s.Number, Key: s.Step, Kind: s.Kind, Name: s.Name, State: s.State, At: s.At,
-		Attempts: len(s.Attempts), Usage: s.Charged(), Args: d.payload(s.Args), Result: d.payload(s.Output()),
-	}
-	if s.Kind == schemas.KindTool {
-		out.Effect = s.Effect
-	}
-	if p := s.Output(); p != nil {
-		out.ResultSize = p.Size
-	}
-	out.Clipped = out.ResultSize > d.PayloadSize || (s.Args != nil && s.Args.Size > d.PayloadSize)
-	if out.Copied = s.Copied; s.Result != nil {
-		out.Score = s.Result.Score
-	}
-	if s.Child != nil {
-		out.Child = s.Child.ID()
-	}
-	for i := range s.Attempts {
-		a := &s.Attempts[i]
-		out.Estimated, out.Error = out.Estimated || a.Estimated, ""
-		switch {
-		case !a.Settled():
-			out.Held = a.Intent.Hold
-		case a.Result == nil:
-			out.Error = "its worker was lost"
-		default:
-			out.Model, out.LatencyMS = a.Result.Model, float64(a.Result.LatencyUS)/1000
-			if a.Result.Error != nil {
-				out.Error = d.text(a.Result.Error.Message)
-			}
-		}
-	}
-	if s.Resolution != nil && s.Resolution.Done {
-		out.Error = ""
-	}
-	if s.Refusal != nil {
-		out.Error = d.text(s.Refusal.Message)
-	}
-	for _, note := range notes(s) {
-		out.Notes = append(out.Notes, d.text(note))
-	}
-	return out
-}
-
-func notes(s *replay.Step) (all []string) {
-	with := func(text, note string) string {
-		if note != "" {
-			return text + ": " + note
-		}
-		return text
-	}
-	if s.Result != nil && s.Result.Replaced {
-		all = append(all, "result replaced when the fork was made")
-	}
-	if a := s.Ask; a != nil && a.Decision == nil {
-		all = append(all, "needs approval: "+a.Request.Why)
-	} else if a != nil && a.Decision.Approved {
-		all = append(all, with("approved by "+a.Decision.By, a.Decision.Note))
-	} else if a != nil {
-		all = append(all, "denied by "+a.Decision.By)
-	}
-	if e := s.Resolution; e != nil && e.Done {
-		all = append(all, with("found done by "+cmp.Or(e.By, "its read-back"), e.Note))
-	} else if e != nil {
-		all = append(all, with("found not done by "+cmp.Or(e.By, "its read-back"), e.Note))
-	}
-	for _, n := range s.Notices {
-		all = append(all, "told the model: "+n.Message)
-	}
-	return all
 }

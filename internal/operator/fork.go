@@ -4,33 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
 )
-
-// Recording reads the whole tree that holds a run, and returns it with that run.
-func (o Operator) Recording(ctx context.Context, id string) (*replay.Recording, *replay.Run, error) {
-	key, err := o.Store.Locate(ctx, o.Tenant, id)
-	if err != nil {
-		return nil, nil, err
-	}
-	rec := &replay.Recording{}
-	log, err := o.Store.Load(ctx, key.TreeKey, rec.Keep)
-	if err != nil {
-		return nil, nil, err
-	}
-	r, err := target{key: key}.run(log.State)
-	if err != nil {
-		return nil, nil, fmt.Errorf("read run %q: %w", id, err)
-	}
-	return rec, r, nil
-}
 
 // Forking says where a fork begins, and how it differs from the original.
 type Forking struct {
@@ -70,19 +49,17 @@ func (o Operator) Fork(ctx context.Context, id string, how Forking) (string, err
 
 func (how Forking) plan(original *replay.Tree) (replay.Fork, error) {
 	fork := replay.Fork{ID: how.ID, Step: how.At}
+	var err error
 	if how.Result != nil {
-		result := jsontext.Value(slices.Clone(how.Result))
-		if err := errors.Join(result.Compact(), engine.CheckSize(result)); err != nil {
-			return fork, fmt.Errorf(`the result must be JSON, such as {"id":7} or "text" in its quotes: %w`, err)
+		if fork.Result, err = checkResult(how.Result); err != nil {
+			return fork, err
 		}
-		fork.Result = result
 	}
 	policy := *original.Policy
 	if policy.Limits = original.Root.Limits.With(how.Limits); how.Policy != nil {
 		policy = *how.Policy
 		policy.Limits = how.Limits.Or(policy.Limits)
 	}
-	var err error
 	fork.Policy, err = policy.Resolve()
 	return fork, err
 }
@@ -117,5 +94,5 @@ func (o Operator) installFork(ctx context.Context, rec *replay.Recording, r *rep
 	if err != nil {
 		return err
 	}
-	return o.Store.WithTree(ctx, key, func(w *journal.TreeWriter) error { return o.offer(target{w, journal.RunKey{TreeKey: key}}) })
+	return o.onRoot(ctx, key, o.offer)
 }
