@@ -92,7 +92,7 @@ func TestThreeTimeoutsAreSeparate(t *testing.T) {
 		return reins.Model(ctx, "model", "d", taking(25*time.Second))
 	})
 	assert.Equal(t, reins.BudgetTime, out.Reason)
-	assert.Equal(t, 20*time.Second, load(t, j, "r").Root.Steps[3].Last().Intent.Timeout, "a time-out is clipped to what the run has left")
+	assert.Equal(t, 20*time.Second, load(t, j, "r").Root.Steps[3].Last().Intent.Timeout(), "a time-out is clipped to what the run has left")
 }
 
 func TestWaitingForTheUserIsNotRunTime(t *testing.T) {

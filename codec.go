@@ -18,6 +18,7 @@ import (
 // Users' values follow the rules of encoding/json, but for two things: HTML is
 // not escaped, and an untyped number that a float64 would change stays a json.Number.
 var valueOptions = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false),
+	jsonv1.ReportErrorsWithLegacySemantics(false), // which would read each value twice
 	json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.Decoder, v *any) error {
 		if dec.PeekKind() != '0' || *v != nil {
 			return errors.ErrUnsupported

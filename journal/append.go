@@ -2,11 +2,7 @@ package journal
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"maps"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -15,69 +11,33 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// ErrConflict means that a subject had moved past the sequence number that a write expected.
-var ErrConflict = errors.New("another write came first")
-
-// Guarded returns a message that is stored only if the subject's last message is at seq.
-func Guarded(subject string, data []byte, seq uint64) *nats.Msg {
-	return &nats.Msg{Subject: subject, Data: data, Header: nats.Header{
-		jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(seq, 10)},
-	}}
+// outgoing is an encoded commit on its way to its log.
+type outgoing struct {
+	subject string
+	data    []byte
+	signal  bool   // it goes without compare-and-set
+	after   uint64 // otherwise, the sequence number at which the log must end
 }
 
-// Publish sends one message, once, and returns its sequence number.
-func (s *Store) Publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
-	ack, err := s.request(ctx, msg)
-	if err != nil || ack.Error == nil {
-		return ack.Seq, err
+// fill makes msg the commit's message. It reuses what msg has of an earlier one.
+func (o *outgoing) fill(msg *nats.Msg) *nats.Msg {
+	if msg.Subject, msg.Data = o.subject, o.data; o.signal {
+		return msg
 	}
-	switch ack.Error.ErrorCode {
-	case codeWrongSequence, codeWriteInFlight:
-		return 0, ErrConflict
-	case codeAccountResources, codeNoResources, codeStoreFailed:
-		return 0, fmt.Errorf("%w: %s", ErrFull, ack.Error.Description)
-	default:
-		return 0, ack.Error
+	if msg.Header == nil {
+		msg.Header = nats.Header{jetstream.ExpectedLastSubjSeqHeader: {""}}
 	}
+	msg.Header[jetstream.ExpectedLastSubjSeqHeader][0] = strconv.FormatUint(o.after, 10)
+	return msg
 }
 
-type acknowledgement struct {
-	Seq   uint64              `json:"seq"`
-	Error *jetstream.APIError `json:"error"`
-}
-
-func (s *Store) request(ctx context.Context, msg *nats.Msg) (ack acknowledgement, err error) {
-	reply, err := s.Conn.RequestMsgWithContext(ctx, msg)
-	if err != nil {
-		return ack, err
+// append stores a commit. One that is likely to conflict must go alone, because
+// a conflict fails its whole batch.
+func (s *Store) append(o outgoing, alone bool) (uint64, error) {
+	if s.Intercept != nil {
+		return s.Intercept(o.subject, func() (uint64, error) { return s.appender.append(o, alone) })
 	}
-	if err := json.Unmarshal(reply.Data, &ack); err != nil {
-		return ack, fmt.Errorf("read the server's acknowledgement: %w", err)
-	}
-	return ack, nil
-}
-
-// MaxBatch is the most messages that the server takes in one atomic batch.
-const MaxBatch = 1000
-
-// PublishBatch stores all the messages or none, and returns the sequence number of the last.
-func (s *Store) PublishBatch(ctx context.Context, msgs []*nats.Msg) (uint64, error) {
-	id := []string{rand.Text()[:10]}
-	part := &nats.Msg{Header: nats.Header{}} // publishing copies it
-	for i, msg := range msgs {
-		part.Subject, part.Data = msg.Subject, msg.Data
-		clear(part.Header)
-		maps.Copy(part.Header, msg.Header)
-		part.Header["Nats-Batch-Id"], part.Header["Nats-Batch-Sequence"] = id, []string{strconv.Itoa(i + 1)}
-		if i == len(msgs)-1 {
-			part.Header["Nats-Batch-Commit"] = []string{"1"}
-			return s.Publish(ctx, part)
-		}
-		if err := s.Conn.PublishMsg(part); err != nil {
-			return 0, err
-		}
-	}
-	return 0, errors.New("an atomic batch needs a message")
+	return s.appender.append(o, alone)
 }
 
 // appender groups the commits of different logs. One replica syncs once per
@@ -95,10 +55,11 @@ type appender struct {
 }
 
 type queuedCommit struct {
-	msg  *nats.Msg
+	outgoing
 	seq  uint64
 	err  error
-	done chan struct{}
+	done sync.WaitGroup
+	next *queuedCommit // whose caller this one's wakes
 }
 
 const (
@@ -107,25 +68,26 @@ const (
 	// The batcher waits for the writers that it has just released, who are likely
 	// to come straight back, for as long as some do, up to maxLingers times linger.
 	linger, maxLingers = time.Millisecond, 4
+	// It waits for no more than ampleBatch, so that the server stores those while the rest get ready.
+	ampleBatch = 256
 )
 
-// append stores msg. One that is likely to conflict must go alone, because a
-// conflict fails its whole batch.
-func (a *appender) append(msg *nats.Msg, alone bool) (uint64, error) {
-	if alone || a.store.Replicas > 1 {
-		return a.sendAlone(msg)
+func (a *appender) append(o outgoing, alone bool) (uint64, error) {
+	if alone || o.signal || a.store.Replicas > 1 {
+		return a.sendAlone(&o)
 	}
 	a.mu.Lock()
 	if !a.batching && a.alone < minBatch {
 		a.alone++
 		a.mu.Unlock()
-		seq, err := a.sendAlone(msg)
+		seq, err := a.sendAlone(&o)
 		a.mu.Lock()
 		a.alone--
 		a.mu.Unlock()
 		return seq, err
 	}
-	q := &queuedCommit{msg: msg, done: make(chan struct{})}
+	q := &queuedCommit{outgoing: o}
+	q.done.Add(1)
 	if a.queue = append(a.queue, q); len(a.queue) == a.wanted {
 		close(a.filled)
 	}
@@ -134,40 +96,57 @@ func (a *appender) append(msg *nats.Msg, alone bool) (uint64, error) {
 		go a.run() // ends with the queue, and every commit in it has a caller who waits
 	}
 	a.mu.Unlock()
-	<-q.done
+	if q.done.Wait(); q.next != nil {
+		q.next.done.Done()
+	}
 	return q.seq, q.err
 }
 
-func (a *appender) sendAlone(msg *nats.Msg) (uint64, error) {
+func (a *appender) sendAlone(o *outgoing) (uint64, error) {
 	ctx, cancel := context.WithTimeout(a.store.link.Load().ctx, min(a.store.Timeout, requestTimeout))
 	defer cancel()
-	return a.store.Publish(ctx, msg)
+	seq, err := a.store.Publish(ctx, o.fill(&nats.Msg{}))
+	return seq, cutOff(a.store.ctx, err)
 }
 
 func (a *appender) run() {
 	for released := minBatch; ; {
-		batch := a.gather(released)
-		a.send(batch)
-		if released = len(batch); released < minBatch {
-			a.mu.Lock()
-			done := len(a.queue) < minBatch
-			if done {
-				batch, a.queue, a.batching = a.queue, nil, false
-			}
-			a.mu.Unlock()
-			if done {
-				a.send(batch)
-				return
-			}
+		a.mu.Lock()
+		expected := min(len(a.queue)+released, ampleBatch)
+		a.mu.Unlock()
+		// The server takes a while to open a batch, so the first commits go ahead.
+		commits, open := a.gather(nil, minBatch), a.store.newBatch()
+		if len(commits) >= minBatch {
+			stage(open, commits)
+			commits = a.gather(commits, expected)
+		}
+		a.send(open, commits)
+		if released = len(commits); released < minBatch && a.stop() {
+			return
 		}
 	}
 }
 
-// gather waits briefly for more commits to join the queue, and takes a batch from it.
-func (a *appender) gather(more int) []*queuedCommit {
+// stop ends batching unless a batch is waiting, and sends what there is.
+func (a *appender) stop() bool {
+	a.mu.Lock()
+	rest := a.queue
+	if len(rest) >= minBatch {
+		a.mu.Unlock()
+		return false
+	}
+	a.queue, a.batching = nil, false
+	a.mu.Unlock()
+	a.send(nil, rest)
+	return true
+}
+
+// gather waits briefly until the queue can bring commits up to a number, and
+// moves to them as many as a batch holds.
+func (a *appender) gather(commits []*queuedCommit, number int) []*queuedCommit {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.wanted, a.filled = len(a.queue)+more, make(chan struct{})
+	a.wanted, a.filled = number-len(commits), make(chan struct{})
 	for i, before := 0, -1; i < maxLingers && before < len(a.queue) && len(a.queue) < a.wanted; i++ {
 		before = len(a.queue)
 		a.mu.Unlock()
@@ -177,42 +156,58 @@ func (a *appender) gather(more int) []*queuedCommit {
 		}
 		a.mu.Lock()
 	}
-	n, size := 0, 0
-	for ; n < min(len(a.queue), MaxBatch) && size < maxBatchBytes; n++ {
-		size += len(a.queue[n].msg.Data)
+	size := 0
+	for _, q := range commits {
+		size += len(q.data)
 	}
-	batch := a.queue[:n:n]
-	a.queue, a.wanted = append([]*queuedCommit(nil), a.queue[n:]...), 0
-	return batch
+	n := 0
+	for ; n < len(a.queue) && len(commits)+n < MaxBatch && size < maxBatchBytes; n++ {
+		size += len(a.queue[n].data)
+	}
+	commits = append(commits, a.queue[:n]...)
+	a.queue, a.wanted = slices.Delete(a.queue, 0, n), 0
+	return commits
 }
 
-func (a *appender) send(batch []*queuedCommit) {
-	if len(batch) < minBatch {
+// stage sends those of the commits that the batch lacks, but for the last.
+func stage(b *atomicBatch, commits []*queuedCommit) {
+	var msg nats.Msg
+	for b.err == nil && b.size < len(commits)-1 {
+		b.add(commits[b.size].fill(&msg))
+	}
+}
+
+// send stores the commits and releases their callers. b holds the first of them, or none.
+func (a *appender) send(b *atomicBatch, commits []*queuedCommit) {
+	if len(commits) < minBatch {
 		var sends sync.WaitGroup
-		for _, q := range batch {
+		for _, q := range commits {
 			sends.Go(func() {
-				q.seq, q.err = a.sendAlone(q.msg)
-				close(q.done)
+				q.seq, q.err = a.sendAlone(&q.outgoing)
+				q.done.Done()
 			})
 		}
 		sends.Wait()
 		return
 	}
-	msgs := make([]*nats.Msg, len(batch))
-	for i, q := range batch {
-		msgs[i] = q.msg
-	}
 	ctx, cancel := context.WithTimeout(a.store.link.Load().ctx, min(a.store.Timeout, 2*requestTimeout))
 	defer cancel()
-	last, err := a.store.PublishBatch(ctx, msgs)
+	stage(b, commits)
+	last, err := b.commit(ctx, commits[len(commits)-1].fill(&nats.Msg{}))
 	if err != nil && !passing(err) && ctx.Err() == nil {
 		// The server does not say which commit was at fault.
-		a.send(batch[:len(batch)/2])
-		a.send(batch[len(batch)/2:])
+		a.send(a.store.newBatch(), commits[:len(commits)/2])
+		a.send(a.store.newBatch(), commits[len(commits)/2:])
 		return
 	}
-	for i, q := range batch {
-		q.seq, q.err = last-uint64(len(batch)-1-i), err
-		close(q.done)
+	err = cutOff(a.store.ctx, err)
+	for i, q := range commits {
+		q.seq, q.err = last-uint64(len(commits)-1-i), err
+		if i > 0 {
+			commits[i-1].next = q
+		}
 	}
+	// Each caller wakes the next. Woken all at once, they would stand before the
+	// server in the scheduler's queue, and the two would take turns, not overlap.
+	commits[0].done.Done()
 }

@@ -3,12 +3,12 @@ package journal
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/reins/reins/replay"
-	"github.com/reins/reins/schemas"
 )
 
 // liveLogs keeps the open Writers up to date. The server repeats each stored
@@ -37,8 +37,9 @@ type liveLog struct {
 	subscription *nats.Subscription
 	alone        bool // it listens for a knock, and not for messages
 	users        int
-	heard        time.Time // of a message or a check
-	nextCheck    time.Time
+	heard        atomic.Int64 // when it was last known to be up to date; see hear
+	checked      time.Time
+	stale        bool // it is known to lag
 	maxQuiet     time.Duration
 	checking     bool
 }
@@ -69,9 +70,10 @@ func openWriter[S replay.State](s *Store, subject, name string, quiet time.Durat
 	if log == nil {
 		w := &Writer[S]{
 			store: s, subject: subject, log: replay.Log[S]{Name: name, State: empty},
-			sent: map[string]*schemas.Commit{}, watchers: map[*watcher[S]]struct{}{},
+			watchers: map[*watcher[S]]struct{}{},
 		}
 		log = &liveLog{writer: w, subject: subject, maxQuiet: quiet}
+		w.live = log
 		listenOn := liveSubject(subject)
 		if key, isTree := ParseTreeSubject(subject); isTree {
 			w.knock = key.knockSubject()
@@ -129,17 +131,17 @@ func (w *Writer[S]) Release() {
 	}
 }
 
-func (log *liveLog) hear(now time.Time) {
-	log.heard, log.nextCheck = now, now.Add(min(firstCheck, log.maxQuiet))
-}
+// processStart lets a time be kept as a number and stay monotonic.
+var processStart = time.Now()
 
-// heardFrom puts off the next check of a log that is known to be up to date.
-func (l *liveLogs) heardFrom(subject string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if log := l.logs[subject]; log != nil && !log.nextCheck.IsZero() {
-		log.hear(time.Now())
-	}
+// hear puts off the next check of a log that is known to be up to date.
+func (log *liveLog) hear(now time.Time) { log.heard.Store(int64(now.Sub(processStart))) }
+
+// due reports whether to check the log. The longer it has been quiet, the less often that is.
+func (log *liveLog) due(now time.Time) bool {
+	heard := processStart.Add(time.Duration(log.heard.Load()))
+	quiet := max(log.checked.Sub(heard), 0)
+	return log.stale || now.Sub(heard)-quiet >= min(max(quiet, firstCheck), log.maxQuiet)
 }
 
 func (l *liveLogs) dispatch() {
@@ -155,11 +157,11 @@ func (l *liveLogs) dispatch() {
 			switch {
 			case log == nil:
 			case !knocked && log.writer.deliver(msg):
-				l.heardFrom(log.subject)
+				log.hear(time.Now())
 			default:
 				l.follow(log.subject)
 				l.mu.Lock()
-				log.nextCheck = time.Time{}
+				log.stale = true
 				l.mu.Unlock()
 				l.pollNow()
 			}
@@ -171,7 +173,7 @@ func (l *liveLogs) checkAll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, log := range l.logs {
-		log.nextCheck = time.Time{}
+		log.stale = true
 	}
 	l.pollNow()
 }
@@ -203,7 +205,7 @@ func (l *liveLogs) poll() {
 				defer l.mu.Unlock()
 				if log.checking = false; err != nil { // whoever uses the log will meet the error
 					log.hear(time.Now())
-				} else if log.nextCheck.IsZero() { // there was news meanwhile
+				} else if log.stale { // there was news meanwhile
 					l.pollNow()
 				}
 			})
@@ -215,8 +217,8 @@ func (l *liveLogs) due(now time.Time) (due []*liveLog) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, log := range l.logs {
-		if !log.checking && !now.Before(log.nextCheck) {
-			log.checking, log.nextCheck = true, now.Add(min(max(now.Sub(log.heard), firstCheck), log.maxQuiet))
+		if !log.checking && log.due(now) {
+			log.checking, log.checked, log.stale = true, now, false
 			due = append(due, log)
 		}
 	}

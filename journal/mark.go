@@ -82,8 +82,19 @@ func (e *embedded) keepMark(s *server.Server, mark uint64) {
 		case <-e.stop:
 			stopping = true
 		}
-		if last := streamState(s).LastSeq; last > mark && e.write(markFile, strconv.FormatUint(last, 10)) == nil {
+		if last := streamState(s).LastSeq; last > mark && e.raiseMark(last) == nil {
 			mark = last
 		}
 	}
+}
+
+// raiseMark writes in place: replacing the file makes the file system flush, and
+// the store's own syncs wait behind that.
+func (e *embedded) raiseMark(seq uint64) error {
+	f, err := os.OpenFile(e.path(markFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(f, "%-20d", seq)
+	return errors.Join(err, f.Close())
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/reins/reins/schemas"
 )
 
 // Message is one stored message.
@@ -17,6 +19,7 @@ type Message struct {
 	Subject string
 	Header  nats.Header
 	Data    []byte
+	Commit  *schemas.Commit // in place of Data, from FollowTrees only; it must not be changed
 	Seq     uint64
 	Pending uint64 // matching messages that stood after it when it was sent
 }
@@ -94,7 +97,10 @@ func (s *Store) Read(ctx context.Context, stream, filter string, after uint64, y
 func (s *Store) readThrough(ctx context.Context, stream, filter string, after, last uint64, yield func(Message) bool) error {
 	select {
 	case s.readers <- struct{}{}:
-		defer func() { <-s.readers }()
+		defer func() {
+			s.lastRead.Store(new(time.Now()))
+			<-s.readers
+		}()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -110,6 +116,12 @@ func (s *Store) readThrough(ctx context.Context, stream, filter string, after, l
 		// Where messages replace each other, one may have moved past last meanwhile.
 		return yield(m) && (m.Seq < last || (stream != Stream && m.Pending > 0))
 	})
+}
+
+// Busy reports whether a read is in progress, or one has ended within the given time.
+func (s *Store) Busy(within time.Duration) bool {
+	last := s.lastRead.Load()
+	return len(s.readers) > 0 || (last != nil && time.Since(*last) < within)
 }
 
 // Query selects messages to follow.
@@ -199,7 +211,7 @@ func drain(ctx context.Context, consumer jetstream.Consumer, patience time.Durat
 		if meta.Sequence.Consumer != delivered {
 			return errors.New("a delivery was lost")
 		}
-		if !yield(Message{msg.Subject(), msg.Headers(), msg.Data(), meta.Sequence.Stream, meta.NumPending}) {
+		if !yield(Message{msg.Subject(), msg.Headers(), msg.Data(), nil, meta.Sequence.Stream, meta.NumPending}) {
 			return nil
 		}
 	}

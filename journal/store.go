@@ -60,9 +60,11 @@ type Store struct {
 	embedded *embedded
 	appender appender
 	live     liveLogs
+	recent   recent
 	ledgers  sync.Map // Ledger by tenant token
 	fleet    fleetView
 	readers  chan struct{} // bounds the consumers that reads hold open
+	lastRead atomic.Pointer[time.Time]
 	link     atomic.Pointer[link]
 	denied   atomic.Pointer[denial]
 

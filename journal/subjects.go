@@ -15,9 +15,11 @@ const Stream = "REINS"
 // Partitions is the number of shares into which trees are divided.
 const Partitions = 16
 
+const treePrefix = "reins.tree."
+
 // Subjects of the stream.
 const (
-	AllTrees        = "reins.tree.>"
+	AllTrees        = treePrefix + ">"
 	AllLedgers      = "reins.ledger.>"
 	AllQuotas       = "reins.quota.>"
 	ControlsSubject = "reins.control"
@@ -49,11 +51,13 @@ func KeyOf(tenant, id string) TreeKey { return TreeKey{Token(tenant), Token(id)}
 
 // ParseTreeSubject is the inverse of Subject.
 func ParseTreeSubject(subject string) (TreeKey, bool) {
-	tokens := strings.Split(subject, ".")
-	if len(tokens) != 5 || tokens[1] != "tree" {
+	rest, isTree := strings.CutPrefix(subject, treePrefix)
+	_, rest, _ = strings.Cut(rest, ".")
+	tenant, tree, whole := strings.Cut(rest, ".")
+	if !isTree || !whole || strings.Contains(tree, ".") {
 		return TreeKey{}, false
 	}
-	return TreeKey{tokens[3], tokens[4]}, true
+	return TreeKey{tenant, tree}, true
 }
 
 // Partition returns the tree's share. It does not depend on the tenant, so a
@@ -64,12 +68,20 @@ func (k TreeKey) Partition() int { return int(xxhash.Sum64String(k.Tree) % Parti
 func (k TreeKey) Suffix() string { return strconv.Itoa(k.Partition()) + "." + k.Tenant + "." + k.Tree }
 
 // Subject returns the subject of the tree's log.
-func (k TreeKey) Subject() string { return "reins.tree." + k.Suffix() }
+func (k TreeKey) Subject() string { return treePrefix + k.Suffix() }
 
 func (k TreeKey) knockSubject() string { return "reins.knock." + k.Tenant + "." + k.Tree }
 
-// PartitionFilter matches the trees of one partition.
-func PartitionFilter(partition int) string { return "reins.tree." + strconv.Itoa(partition) + ".>" }
+// TreeFilters returns filters that match the trees of some partitions.
+func TreeFilters(partitions []int) (filters []string) {
+	if len(partitions) == Partitions {
+		return []string{AllTrees}
+	}
+	for _, p := range partitions {
+		filters = append(filters, treePrefix+strconv.Itoa(p)+".>")
+	}
+	return filters
+}
 
 // LedgerSubject returns the subject of the ledger of a tenant, given as a token.
 func LedgerSubject(tenantToken string) string { return "reins.ledger." + tenantToken }

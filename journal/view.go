@@ -125,12 +125,14 @@ func (w *Writer[S]) add(m Message, payloads bool) bool {
 	if m.Seq <= w.log.Seq {
 		return false
 	}
-	if own := w.sent[schemas.SumOf(m.Data)]; own != nil && own.Seq == 0 {
-		own.Seq = m.Seq
-		w.log.AddCommit(own)
-	} else {
-		w.log.Add(m.Data, m.Seq, payloads)
+	for _, own := range w.sent {
+		if own.Seq == 0 && own.Sum == schemas.SumOf(m.Data) {
+			own.Seq = m.Seq
+			w.log.AddCommit(own)
+			return true
+		}
 	}
+	w.log.Add(m.Data, m.Seq, payloads)
 	return true
 }
 
@@ -156,5 +158,3 @@ func seqHeader(msg *nats.Msg, name string) uint64 {
 	seq, _ := strconv.ParseUint(msg.Header.Get(name), 10, 64) // zero fits nothing, and is ignored
 	return seq
 }
-
-func expectedSeq(msg *nats.Msg) uint64 { return seqHeader(msg, jetstream.ExpectedLastSubjSeqHeader) }

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
 )
@@ -26,14 +24,16 @@ import (
 type Writer[S replay.State] struct {
 	store   *Store
 	subject string
+	live    *liveLog
 	syncing sync.Mutex
 
 	mu        sync.Mutex
 	log       replay.Log[S] // holds only what is stored
+	tx        Tx[S]         // the latest, kept to save making one
 	queue     []*decision[S]
 	flushing  bool
-	knock     string                     // where to knock before the next append, if a tree's creator may not know of this Writer
-	sent      map[string]*schemas.Commit // unsettled commits, by checksum
+	knock     string            // where to knock before the next append, if a tree's creator may not know of this Writer
+	sent      []*schemas.Commit // those not yet settled
 	watchers  map[*watcher[S]]struct{}
 	contended time.Time // when another process last came first
 }
@@ -41,7 +41,7 @@ type Writer[S replay.State] struct {
 type decision[S replay.State] struct {
 	decide func(*Tx[S]) error
 	err    error
-	done   chan struct{}
+	done   sync.WaitGroup
 }
 
 // Tx is the commit that is being put together. Its State includes the events
@@ -90,7 +90,8 @@ func (tx *Tx[S]) Full() bool { return tx.base || tx.size >= packedSize }
 //
 // After ErrUnavailable the commit may yet be stored.
 func (w *Writer[S]) Commit(decide func(*Tx[S]) error) error {
-	d := &decision[S]{decide: decide, done: make(chan struct{})}
+	d := &decision[S]{decide: decide}
+	d.done.Add(1)
 	w.mu.Lock()
 	w.queue = append(w.queue, d)
 	lead := !w.flushing
@@ -103,7 +104,7 @@ func (w *Writer[S]) Commit(decide func(*Tx[S]) error) error {
 			}
 		}()
 	}
-	<-d.done
+	d.done.Wait()
 	return d.err
 }
 
@@ -116,7 +117,7 @@ func (w *Writer[S]) flush() (more bool) {
 	)
 	for began := time.Now(); ; {
 		var c *schemas.Commit
-		var msg *nats.Msg
+		var msg outgoing
 		if taken, c, msg, err = w.draft(); err != nil || c == nil {
 			break
 		}
@@ -132,7 +133,7 @@ func (w *Writer[S]) flush() (more bool) {
 		if err != nil {
 			d.err = fmt.Errorf("write the log of %s: %w", w.log.Name, err)
 		}
-		close(d.done)
+		d.done.Done()
 	}
 	w.queue = slices.Delete(w.queue, 0, taken) // which clears them: a decision holds its payloads
 	if took > 0 && w.isContended() {
@@ -154,13 +155,14 @@ const (
 func (w *Writer[S]) isContended() bool { return time.Since(w.contended) < contentionAge }
 
 // draft lets the waiting callers decide, and returns how many did and the commit, if any.
-func (w *Writer[S]) draft() (taken int, c *schemas.Commit, msg *nats.Msg, err error) {
+func (w *Writer[S]) draft() (taken int, c *schemas.Commit, msg outgoing, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.log.Err != nil {
-		return len(w.queue), nil, nil, w.log.Err
+		return len(w.queue), nil, msg, w.log.Err
 	}
-	tx := &Tx[S]{State: w.log.State, Now: w.now(), After: w.log.Seq}
+	tx := &w.tx
+	*tx = Tx[S]{State: w.log.State, Now: w.now(), After: w.log.Seq}
 	draft := tx.State.Draft()
 	draft.Open()
 	defer draft.Close()
@@ -172,11 +174,11 @@ func (w *Writer[S]) draft() (taken int, c *schemas.Commit, msg *nats.Msg, err er
 		}
 	}
 	if len(tx.events) == 0 {
-		return taken, nil, nil, nil
+		return taken, nil, msg, nil
 	}
 	c = &schemas.Commit{Header: schemas.Header{Index: w.log.Chain.Index + 1, Base: tx.base, At: tx.Now}, Events: tx.events}
 	data, err := w.encode(c)
-	return taken, c, Guarded(w.subject, data, w.log.Seq), err
+	return taken, c, outgoing{subject: w.subject, data: data, after: w.log.Seq}, err
 }
 
 func (w *Writer[S]) now() time.Time {
@@ -198,7 +200,7 @@ func (w *Writer[S]) encode(c *schemas.Commit) ([]byte, error) {
 		err = fmt.Errorf("a commit of %d bytes is above the limit of %d", len(data), maxMessage)
 	}
 	if err == nil {
-		w.sent[c.Sum] = c
+		w.sent = append(w.sent, c)
 	}
 	return data, err
 }
@@ -206,9 +208,9 @@ func (w *Writer[S]) encode(c *schemas.Commit) ([]byte, error) {
 // send stores a guarded commit. A time-out says nothing of whether it was
 // stored, so the same bytes are sent until the log shows it, or shows another
 // commit in its place: then send returns ErrConflict.
-func (w *Writer[S]) send(c *schemas.Commit, msg *nats.Msg, began time.Time) error {
+func (w *Writer[S]) send(c *schemas.Commit, msg outgoing, began time.Time) error {
 	w.mu.Lock()
-	expected, alone := expectedSeq(msg), w.isContended()
+	expected, alone := msg.after, w.isContended()
 	w.mu.Unlock()
 	defer w.forget(c)
 	if expected != 0 {
@@ -217,8 +219,10 @@ func (w *Writer[S]) send(c *schemas.Commit, msg *nats.Msg, began time.Time) erro
 	for tries := 1; ; tries++ {
 		seq, err := w.store.append(msg, alone || tries > 1)
 		if err == nil {
-			w.foldOwn(Message{Data: msg.Data, Seq: seq}, expected == 0)
-			w.store.live.heardFrom(w.subject)
+			w.foldOwn(Message{Data: msg.data, Seq: seq}, expected == 0)
+			now := time.Now()
+			w.store.recent.add(w.subject, c, now)
+			w.live.hear(now)
 			return nil
 		}
 		if errors.Is(err, ErrConflict) {
@@ -250,17 +254,6 @@ func (w *Writer[S]) send(c *schemas.Commit, msg *nats.Msg, began time.Time) erro
 	}
 }
 
-func (s *Store) append(msg *nats.Msg, alone bool) (uint64, error) {
-	send := func() (uint64, error) {
-		seq, err := s.appender.append(msg, alone)
-		return seq, cutOff(s.ctx, err)
-	}
-	if s.Intercept != nil {
-		return s.Intercept(msg.Subject, send)
-	}
-	return send()
-}
-
 // knockOnce tells the tree's creator to listen, as it no longer has the tree to itself.
 func (w *Writer[S]) knockOnce() {
 	w.mu.Lock()
@@ -275,7 +268,7 @@ func (w *Writer[S]) knockOnce() {
 func (w *Writer[S]) forget(c *schemas.Commit) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.sent, c.Sum)
+	w.sent = slices.DeleteFunc(w.sent, func(sent *schemas.Commit) bool { return sent == c })
 }
 
 // livePatience is how long a writer that lost a race waits to be sent the winner's commit.
@@ -310,7 +303,7 @@ func (w *Writer[S]) Signal(ctx context.Context, events ...schemas.Event) error {
 	w.knockOnce()
 	var seq uint64
 	err = w.store.Retry(ctx, func(context.Context) (err error) {
-		seq, err = w.store.append(&nats.Msg{Subject: w.subject, Data: data}, true)
+		seq, err = w.store.append(outgoing{subject: w.subject, data: data, signal: true}, true)
 		return err
 	})
 	for began, tries := time.Now(), 1; err == nil && w.Seq() < seq; tries++ {

@@ -229,7 +229,7 @@ func (r *Run) Timeout(call schemas.Call, asked time.Duration, fleet guards.Fleet
 	for a := r; a.Parent != nil; a = a.Parent {
 		timeout = min(timeout, of(a.Limits))
 	}
-	return max(timeout, 0)
+	return (max(timeout, 0) + time.Microsecond - 1).Truncate(time.Microsecond) // as it is stored, and never early
 }
 
 // Warnings returns the notices that are due once an attempt's result is in, and

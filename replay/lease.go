@@ -104,10 +104,11 @@ func (t *Tree) NeedsLease(hold schemas.Usage, now time.Time) *LeaseNeed {
 }
 
 // OpenLeases returns the leases that the tree has not returned, by id.
-func (t *Tree) OpenLeases() []*Lease {
-	var open []*Lease
+func (t *Tree) OpenLeases() []*Lease { return t.openLeases(func(*Lease) bool { return true }) }
+
+func (t *Tree) openLeases(match func(*Lease) bool) (open []*Lease) {
 	for _, l := range t.Leases {
-		if !l.Returned {
+		if !l.Returned && match(l) {
 			open = append(open, l)
 		}
 	}
@@ -117,7 +118,7 @@ func (t *Tree) OpenLeases() []*Lease {
 
 // IdleLeases returns the open leases that no step will draw on soon.
 func (t *Tree) IdleLeases(now time.Time) []*Lease {
-	return slices.DeleteFunc(t.OpenLeases(), func(l *Lease) bool {
-		return !l.Idle() || (l == t.Lease && t.workers > 0 && now.Before(l.Until))
+	return t.openLeases(func(l *Lease) bool {
+		return l.Idle() && (l != t.Lease || t.workers == 0 || !now.Before(l.Until))
 	})
 }

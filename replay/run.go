@@ -2,6 +2,8 @@ package replay
 
 import (
 	"iter"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/reins/reins/guards"
@@ -51,7 +53,7 @@ type Run struct {
 	// one that read it at once.
 	Trip guards.Verdict
 
-	byKey    map[string]*Step
+	byKey    map[string]*Step // but for those that placeOf finds
 	inFlight map[*Step]struct{}
 	history  loops.History
 	polls    map[string]poll // by the hash of the call's print
@@ -116,10 +118,19 @@ func (r *Run) On() schemas.On { return schemas.On{Run: r.Path} }
 
 // Step returns the step at a key, or nil.
 func (r *Run) Step(key string) *Step {
-	if n := len(r.Steps); n > 0 && r.Steps[n-1].Step == key {
-		return r.Steps[n-1] // the usual case, and far quicker than a map that has left the cache
+	if i := placeOf(key); i >= 0 && i < len(r.Steps) && r.Steps[i].Origin == key {
+		return r.Steps[i]
 	}
 	return r.byKey[key]
+}
+
+// placeOf returns where a step with this key stands in a run that does one thing at a time, or -1.
+func placeOf(key string) int {
+	if key == "" || strings.ContainsFunc(key, func(c rune) bool { return c < '0' || c > '9' }) {
+		return -1
+	}
+	number, _ := strconv.Atoi(key) // too large a number is no place either
+	return number - 1
 }
 
 // Status says where the run stands.

@@ -25,6 +25,7 @@ type Step struct {
 	schemas.Call // Step is its present key
 	Run          *Run
 	Origin       string // its first key, which an accepted divergence does not change
+	Place        int    // in Run.Steps
 	Number       int    // among the run's model and tool calls, from 1
 	Era          int
 	At           time.Time
@@ -32,11 +33,13 @@ type Step struct {
 	Effect       schemas.Effect
 	Role         schemas.Role
 	Args         *schemas.Payload
-	Copied       bool // by a fork, so it is neither work nor evidence of this run
 
 	Attempts []Attempt
 	Tries    int  // attempts that ended in a transient error
 	Unknown  bool // an attempt may have had its effect, and nobody has said
+	Copied   bool // by a fork, so it is neither work nor evidence of this run
+	// Accepted says that an operator let this step stand for a call of its name with other arguments.
+	Accepted bool
 
 	// What the agent is given. Notices go with any of the others.
 	Result     *schemas.StepResult
@@ -47,8 +50,6 @@ type Step struct {
 	Notices    []schemas.Notice
 
 	Ask *Ask
-	// Accepted says that an operator let this step stand for a call of its name with other arguments.
-	Accepted bool
 }
 
 // Attempt is one try at a step.
@@ -64,7 +65,7 @@ type Attempt struct {
 }
 
 // Deadline is the time after which the attempt's call does not start.
-func (a *Attempt) Deadline() time.Time { return a.Began.Add(a.Intent.Timeout) }
+func (a *Attempt) Deadline() time.Time { return a.Began.Add(a.Intent.Timeout()) }
 
 // Settled reports whether the attempt's hold has ended.
 func (a *Attempt) Settled() bool { return a.settled }
@@ -138,7 +139,9 @@ func (r *Run) stepWithRole(call schemas.Call, role schemas.Role) *Step {
 		set(d, &r.Calls, r.Calls+1)
 		s.Number = r.Calls
 	}
-	put(d, &r.byKey, call.Step, s)
+	if s.Place = len(r.Steps); placeOf(call.Step) != s.Place {
+		put(d, &r.byKey, call.Step, s)
+	}
 	set(d, &r.Steps, append(r.Steps, s))
 	return s
 }

@@ -164,7 +164,7 @@ func (sim *simulation) intent(r *Run, e schemas.StepIntent, at time.Time) (*sche
 	if sim.obey(r, d, at); d.Action <= guards.Wait && e.Kind == schemas.KindTool && e.Attempt == 0 {
 		sim.gate(r, req, args)
 	}
-	e.Effect, e.Poll, e.Print, e.Notices, e.Timeout = req.Effect, req.Poll, req.Print, d.Notices, sim.timeout(r, &e, at)
+	e.Effect, e.Poll, e.Print, e.Notices, e.TimeoutUS = req.Effect, req.Poll, req.Print, d.Notices, sim.timeout(r, &e, at).Microseconds()
 	return &e, nil
 }
 
@@ -175,8 +175,8 @@ func (sim *simulation) timeout(r *Run, e *schemas.StepIntent, at time.Time) time
 	if e.Kind == schemas.KindModel {
 		given = was.ModelTimeout
 	}
-	if e.Timeout > given {
-		return r.Timeout(e.Call, e.Timeout, guards.Fleet{}, at)
+	if e.Timeout() > given {
+		return r.Timeout(e.Call, e.Timeout(), guards.Fleet{}, at)
 	}
 	return r.Timeout(e.Call, 0, guards.Fleet{}, at)
 }
@@ -199,7 +199,7 @@ func (sim *simulation) result(r *Run, e *schemas.StepResult, at time.Time) error
 		return nil
 	}
 	intent := attempts[e.Attempt].Intent
-	if intent.Role == "" && !intent.Copied && time.Duration(e.LatencyUS)*time.Microsecond > intent.Timeout && slices.Contains(sim.only, schemas.GuardBudget) {
+	if intent.Role == "" && !intent.Copied && time.Duration(e.LatencyUS)*time.Microsecond > intent.Timeout() && slices.Contains(sim.only, schemas.GuardBudget) {
 		sim.trials[r.Path].Timeouts++
 	}
 	err := sim.tree.Apply(e, at)

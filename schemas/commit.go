@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json"
+	fastjson "github.com/segmentio/encoding/json"
 )
 
 // FormatVersion is the newest format of commits that this build reads, and the one it writes.
@@ -31,7 +33,8 @@ type Commit struct {
 	Events []Event
 	Seq    uint64 // where the store keeps it; zero until stored
 
-	body []byte // what Sum covers
+	body  []byte // of a decoded commit, what Sum covers
+	after uint64 // of an encoded one, the sum of the chain that it follows
 }
 
 // Signal reports whether the commit was appended without compare-and-set.
@@ -46,7 +49,7 @@ const (
 // each payload out of its event and onto a line of its own.
 func (c *Commit) Encode(after Chain) ([]byte, error) {
 	c.Version, c.Lines, c.Sum = FormatVersion, len(c.Events), "0000000000000000"
-	head, err := Marshal(c.Header)
+	head, err := json.Marshal(&c.Header, plainOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +58,7 @@ func (c *Commit) Encode(after Chain) ([]byte, error) {
 		size += EventSize(e)
 	}
 	data := append(make([]byte, 0, size), head...)
-	var payloads [][]byte
+	payloads := make([][]byte, 0, 4)
 	for _, e := range c.Events {
 		if p := e.Payload(); p != nil && p.Data != nil {
 			payloads = append(payloads, p.Data)
@@ -68,29 +71,41 @@ func (c *Commit) Encode(after Chain) ([]byte, error) {
 	for _, line := range payloads {
 		data = append(append(data, '\n'), line...)
 	}
-	c.body = data[sumEnd:]
-	c.Sum = c.sumAfter(after)
-	copy(data[len(sumPrefix):], c.Sum)
+	c.after = c.seed(after)
+	c.Sum = string(appendSum(data[:len(sumPrefix)], c.after, data[sumEnd:])[len(sumPrefix):])
 	return data, nil
 }
 
 // EventSize guesses how many bytes an event adds to a commit.
 func EventSize(e Event) int {
-	size := 400 + textSize(e)
+	size := 300 + textSize(e)
 	if p := e.Payload(); p != nil {
 		size += len(p.Data)
 	}
 	return size
 }
 
-func (c *Commit) sumAfter(chain Chain) string {
+// seed returns what the commit's checksum starts from, as the next of a chain.
+func (c *Commit) seed(chain Chain) uint64 {
 	if c.Signal() || c.Base {
-		chain.sum = 0
+		return 0
 	}
+	return chain.sum
+}
+
+func appendSum(dst []byte, seed uint64, body []byte) []byte {
 	var h xxhash.Digest
-	h.ResetWithSeed(chain.sum)
-	_, _ = h.Write(c.body) // never fails
-	return hex.EncodeToString(binary.BigEndian.AppendUint64(nil, h.Sum64()))
+	h.ResetWithSeed(seed)
+	_, _ = h.Write(body) // never fails
+	return hex.AppendEncode(dst, binary.BigEndian.AppendUint64(make([]byte, 0, 8), h.Sum64()))
+}
+
+// follows reports whether the commit's checksum is that of the chain's next.
+func (c *Commit) follows(chain Chain) bool {
+	if c.body == nil {
+		return c.after == c.seed(chain)
+	}
+	return string(appendSum(make([]byte, 0, 16), c.seed(chain), c.body)) == c.Sum
 }
 
 // VersionError reports a commit that a later release wrote.
@@ -101,12 +116,16 @@ func (e *VersionError) Error() string {
 }
 
 // DecodeCommit decodes a message stored at seq. With payloads, each Payload
-// gets its Data, as a slice of data; without, those lines are not looked at.
-// The checksum is left to Chain.Extend.
+// gets its Data, as a slice of data, which must then never change; without,
+// those lines are not looked at. The checksum is left to Chain.Extend.
 func DecodeCommit(data []byte, seq uint64, payloads bool) (*Commit, error) {
 	line, rest, _ := bytes.Cut(data, newline)
 	c := &Commit{Seq: seq}
-	err := Unmarshal(line, &c.Header)
+	var flags fastjson.ParseFlags
+	if payloads {
+		flags = fastjson.DontCopyString // data is kept in any case
+	}
+	err := decodePlain(line, &c.Header, flags)
 	switch {
 	case c.Version > FormatVersion:
 		return nil, &VersionError{c.Version}
@@ -116,8 +135,7 @@ func DecodeCommit(data []byte, seq uint64, payloads bool) (*Commit, error) {
 	c.body, c.Events = data[sumEnd:], make([]Event, c.Lines)
 	for i := range c.Events {
 		line, rest, _ = bytes.Cut(rest, newline)
-		name, _, _ := bytes.Cut(bytes.TrimPrefix(line, []byte(typePrefix)), []byte(`"`))
-		if c.Events[i], err = DecodeEvent(string(name), line); err != nil {
+		if c.Events[i], err = decodeStored(line, flags); err != nil {
 			return nil, err
 		}
 	}
@@ -162,7 +180,7 @@ func (ch *Chain) Extend(c *Commit) error {
 	case c.Index < next && !c.Signal():
 		return fmt.Errorf("commit %d stands where commit %d should", c.Index, next)
 	}
-	if c.sumAfter(*ch) != c.Sum {
+	if !c.follows(*ch) {
 		return fmt.Errorf("commit %d does not match its checksum", next)
 	}
 	if c.Base {
@@ -174,7 +192,7 @@ func (ch *Chain) Extend(c *Commit) error {
 	}
 	ch.At = c.At
 	for _, e := range c.Events {
-		if p := e.Payload(); p != nil && p.Line != 0 {
+		if p := e.Payload(); p != nil && p.Line != 0 && p.Seq != c.Seq { // a second fold only reads
 			p.Seq = c.Seq
 		}
 	}

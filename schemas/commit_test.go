@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -108,4 +110,59 @@ func TestPayloadsSurvivePackingAndShareTheirPieces(t *testing.T) {
 	p, _ := schemas.Pack(text)
 	_, err := schemas.Unpack(p, schemas.MaxPayload, func(string) ([]byte, error) { return []byte("other"), nil })
 	assert.ErrorContains(t, err, "damaged")
+}
+
+// fill gives every field a value of its own, so that one that is lost shows.
+func fill(v reflect.Value, n *int64) {
+	switch *n++; v.Kind() {
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.IsExported() && field.Type != reflect.TypeFor[schemas.Payload]() {
+				fill(value, n)
+			}
+		}
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		fill(v.Elem(), n)
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		fill(v.Index(0), n)
+	case reflect.String:
+		v.SetString(fmt.Sprintf("\"%d\"\n\\ <é\u2028😀", *n))
+	case reflect.Bool:
+		v.SetBool(true)
+	case reflect.Float64:
+		v.SetFloat(1 / float64(*n))
+	default:
+		v.SetInt(*n << 20)
+	}
+}
+
+func TestBothDecodersReadEveryFieldOfAStep(t *testing.T) {
+	c := &schemas.Commit{Header: schemas.Header{Index: 1, At: time.UnixMicro(1_800_000_000_123_456).UTC(), Nonce: "n"}}
+	for _, e := range []schemas.Event{&schemas.StepIntent{}, &schemas.StepResult{}, &schemas.Piece{}} {
+		fill(reflect.ValueOf(e).Elem(), new(int64))
+		*e.Payload() = schemas.Payload{Size: 9, Root: "r", Depth: 2}
+		c.Events = append(c.Events, e)
+
+		line, err := schemas.AppendEvent(nil, e)
+		require.NoError(t, err)
+		exported, err := schemas.DecodeEvent(schemas.TypeOf(e), line)
+		require.NoError(t, err)
+		assert.Equal(t, e, exported)
+	}
+	data, err := c.Encode(schemas.Chain{})
+	require.NoError(t, err)
+	for _, payloads := range []bool{false, true} {
+		stored, err := schemas.DecodeCommit(data, 1, payloads)
+		require.NoError(t, err)
+		assert.Equal(t, c.Header, stored.Header)
+		assert.Equal(t, c.Events, stored.Events)
+	}
+}
+
+func TestACommitOfEndlessNestingIsRefused(t *testing.T) {
+	head, _, _ := bytes.Cut(chainOf(t)[0], []byte(`"step":`))
+	_, err := schemas.DecodeCommit(append(head, `"x":`+strings.Repeat("[", 1<<20)...), 1, false)
+	assert.Error(t, err)
 }

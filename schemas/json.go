@@ -1,6 +1,8 @@
 package schemas
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -9,14 +11,20 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	fastjson "github.com/segmentio/encoding/json"
 )
 
-// jsonOptions are how every type of this package meets JSON.
-var jsonOptions = json.JoinOptions(
+// plainOptions are enough for a type that holds no duration, and quicker than jsonOptions.
+var plainOptions = json.JoinOptions(
 	json.Deterministic(true),
 	jsontext.AllowInvalidUTF8(true),
 	jsontext.PreserveRawStrings(true),  // an exported payload keeps its bytes
 	jsontext.AllowDuplicateNames(true), // saves the check; a payload may have them too
+)
+
+// jsonOptions are how every type of this package meets JSON.
+var jsonOptions = json.JoinOptions(
+	plainOptions,
 	json.WithMarshalers(json.MarshalToFunc(func(enc *jsontext.Encoder, d time.Duration) error {
 		return enc.WriteToken(jsontext.String(FormatDuration(d)))
 	})),
@@ -44,7 +52,12 @@ const typePrefix = `{"type":"`
 
 // AppendEvent appends e as a JSON object whose first field is its type.
 func AppendEvent(dst []byte, e Event) ([]byte, error) {
-	fields, err := json.Marshal(e, jsonOptions)
+	options := jsonOptions
+	switch e.(type) {
+	case *StepIntent, *StepResult, *Piece:
+		options = plainOptions
+	}
+	fields, err := json.Marshal(e, options)
 	if err != nil {
 		return dst, fmt.Errorf("encode %s: %w", TypeOf(e), err)
 	}
@@ -66,6 +79,34 @@ func DecodeEvent(typeName string, data []byte) (Event, error) {
 		return nil, fmt.Errorf("decode %s: %w", typeName, err)
 	}
 	return e, nil
+}
+
+// decodeStored is DecodeEvent for a line of a commit. Nearly all of a long log
+// is of three plain types, which a replay's speed depends on, so a quicker decoder reads those.
+func decodeStored(line []byte, flags fastjson.ParseFlags) (e Event, err error) {
+	name, _, _ := bytes.Cut(bytes.TrimPrefix(line, []byte(typePrefix)), []byte(`"`))
+	switch string(name) {
+	case "step_intent":
+		e = new(StepIntent)
+	case "step_result":
+		e = new(StepResult)
+	case "piece":
+		e = new(Piece)
+	default:
+		return DecodeEvent(string(name), line)
+	}
+	if err := decodePlain(line, e, flags); err != nil {
+		return nil, fmt.Errorf("decode %s: %w", name, err)
+	}
+	return e, nil
+}
+
+func decodePlain[T any](line []byte, pointer T, flags fastjson.ParseFlags) error {
+	rest, err := fastjson.Parse(line, pointer, flags|fastjson.DontMatchCaseInsensitiveStructFields)
+	if err == nil && len(rest) > 0 {
+		err = errors.New("something follows the object")
+	}
+	return err
 }
 
 // Clip shortens text to about size bytes, and makes it valid UTF-8.

@@ -27,22 +27,25 @@ type Call struct {
 type StepIntent struct {
 	On
 	Call
-	Attempt int           `json:"attempt,omitzero" jsonschema:"Attempts before this one."`
-	Effect  Effect        `json:"effect"`
-	Role    Role          `json:"role,omitzero"`
-	Poll    bool          `json:"poll,omitzero"`
-	Copied  bool          `json:"copied,omitzero" jsonschema:"A fork took it from the original. It is no work or spend of this run."`
-	Hold    Usage         `json:"hold,omitzero"`
-	Timeout time.Duration `json:"timeout" jsonschema:"The call may not start, or go on, this long after the commit's time."`
-	Print   CallPrint     `json:"print,omitzero"`
-	Notices []Notice      `json:"notices,omitempty"`
-	Args    Payload       `json:"args,omitzero" jsonschema:"Stored with the first attempt only."`
+	Attempt   int       `json:"attempt,omitzero" jsonschema:"Attempts before this one."`
+	Effect    Effect    `json:"effect"`
+	Role      Role      `json:"role,omitzero"`
+	Poll      bool      `json:"poll,omitzero"`
+	Copied    bool      `json:"copied,omitzero" jsonschema:"A fork took it from the original. It is no work or spend of this run."`
+	Hold      Usage     `json:"hold,omitzero"`
+	TimeoutUS int64     `json:"timeout_us" jsonschema:"The call may not start, or go on, this many microseconds after the commit's time."`
+	Print     CallPrint `json:"print,omitzero"`
+	Notices   []Notice  `json:"notices,omitempty"`
+	Args      Payload   `json:"args,omitzero" jsonschema:"Stored with the first attempt only."`
 
 	OutputCap int64 `json:"output_cap,omitzero" jsonschema:"The cap on output tokens that the model was sent, where the one asked for did not fit the budget."`
 }
 
 // Payload returns the arguments.
 func (e *StepIntent) Payload() *Payload { return &e.Args }
+
+// Timeout returns TimeoutUS as a duration.
+func (e *StepIntent) Timeout() time.Duration { return time.Duration(e.TimeoutUS) * time.Microsecond }
 
 // StepResult ends one attempt and settles its hold. A second result for an
 // attempt corrects an estimated charge, and may settle a doubt.

@@ -14,6 +14,7 @@ package guard
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -46,6 +47,9 @@ type Consumer struct {
 	current atomic.Pointer[shift]
 	failing atomic.Bool     // its last shift ended on an error, and the next has not begun
 	seen    index.Positions // how far the observers have got
+	// joined is where the journal ended at Start, until the first shift. The
+	// observers are owed what follows, though another consumer deals with it first.
+	joined uint64
 }
 
 // Start runs a consumer until Stop is called.
@@ -53,9 +57,13 @@ func Start(store *journal.Store, o Options) (*Consumer, error) {
 	if store.Confined != "" {
 		return nil, errors.New("the guard consumer needs credentials for the whole journal")
 	}
-	kind := plainMember
+	kind, joined := plainMember, uint64(math.MaxUint64)
 	if len(o.Observers) > 0 {
-		kind = observingMember
+		last, err := store.LastSeq(store.Context(), journal.Stream, ">")
+		if err != nil {
+			return nil, err
+		}
+		kind, joined = observingMember, last
 	}
 	group, err := join(store.Conn, kind)
 	if err != nil {
@@ -68,7 +76,7 @@ func Start(store *journal.Store, o Options) (*Consumer, error) {
 		group.leave()
 		return nil, err
 	}
-	c := &Consumer{store: store, options: o, group: group, stop: stop, done: make(chan struct{})}
+	c := &Consumer{store: store, options: o, group: group, stop: stop, done: make(chan struct{}), joined: joined}
 	go func() {
 		defer close(c.done)
 		defer group.leave()
@@ -91,12 +99,17 @@ const (
 	// settle is how long a consumer waits to hear from the others before it takes a share.
 	settle     = 50 * time.Millisecond
 	afterError = 500 * time.Millisecond
+	// maxYield is how long a new consumer lets its process's own reads go first.
+	maxYield = time.Second
 )
 
 // run works one shift after another. A shift ends when the share changes, or on an error.
 func (c *Consumer) run(ctx context.Context) {
-	for pause := settle; journal.Pause(ctx, pause) == nil; {
+	for pause, began := settle, time.Now(); journal.Pause(ctx, pause) == nil; {
 		pause = settle
+		if time.Since(began) < maxYield && c.store.Busy(2*settle) {
+			continue // after a crash those are runs that resume, and the consumer would read the same logs
+		}
 		share, observed := c.group.share(), c.group.observed()
 		if len(share)+len(observed) == 0 {
 			continue

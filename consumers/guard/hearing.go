@@ -43,7 +43,7 @@ func (h hearing) due(t *replay.Tree) *replay.Run {
 func judgeIntent(r *replay.Run) *schemas.StepIntent {
 	return &schemas.StepIntent{
 		On: r.On(), Call: schemas.Call{Step: "judge-" + strconv.Itoa(r.Calls), Kind: schemas.KindModel, Name: "judge"},
-		Effect: schemas.Read, Role: schemas.RoleJudge, Timeout: judgeTimeout,
+		Effect: schemas.Read, Role: schemas.RoleJudge, TimeoutUS: judgeTimeout.Microseconds(),
 	}
 }
 

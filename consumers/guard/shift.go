@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
@@ -58,6 +59,7 @@ func (c *Consumer) work(ctx context.Context, share, observed []int, stillOurs fu
 	}
 	c.store.Logger.Debug("The guard consumer has a new share.", "partitions", share)
 	c.failing.Store(false)
+	c.joined = math.MaxUint64
 	c.current.Store(s)
 	defer c.current.Store(nil)
 	defer s.actions.Wait()
@@ -99,10 +101,10 @@ func every(ctx context.Context, pause time.Duration, do func() error) error {
 
 func (s *shift) follow(ctx context.Context) error {
 	s.mu.Lock()
-	q := s.follower.Query()
+	position := s.follower.Position()
 	s.mu.Unlock()
 	var err error
-	followErr := s.store.Follow(ctx, q, func(m journal.Message) bool {
+	followErr := s.store.FollowTrees(ctx, s.follower.Partitions(), position, func(m journal.Message) bool {
 		err = s.add(ctx, m)
 		return err == nil
 	})

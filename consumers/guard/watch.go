@@ -29,6 +29,8 @@ func (s *shift) watch(observed []int) {
 			s.seen[p] = 0
 		} else if seen > 0 {
 			w.After[p] = min(w.After[p], seen) // another consumer may have raised alerts past it
+		} else {
+			w.After[p] = min(w.After[p], s.joined)
 		}
 	}
 	s.follower.Watch(w)
@@ -93,18 +95,18 @@ func (c *Consumer) Status(ctx context.Context) (Status, error) {
 		return status, nil
 	}
 	s.mu.Lock()
-	q := s.follower.Query()
+	position := s.follower.Position()
 	for t := range s.follower.Followed() {
 		status.count(t.State)
 	}
 	s.mu.Unlock()
 	status.Following, status.Guarded = true, s.share
-	for _, filter := range q.Filters {
-		last, err := c.store.LastSeq(ctx, q.Stream, filter)
+	for _, filter := range journal.TreeFilters(s.follower.Partitions()) {
+		last, err := c.store.LastSeq(ctx, journal.Stream, filter)
 		if err != nil {
 			return status, err
 		}
-		status.Lag = max(status.Lag, max(last, q.After)-q.After)
+		status.Lag = max(status.Lag, max(last, position)-position)
 	}
 	return status, nil
 }

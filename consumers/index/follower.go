@@ -58,17 +58,8 @@ func NewFollower(ctx context.Context, store *journal.Store, partitions []int) (*
 // Position returns the sequence number up to which the Follower has read.
 func (f *Follower) Position() uint64 { return f.position }
 
-// Query selects the messages that the Follower is to be given next.
-func (f *Follower) Query() journal.Query {
-	q := journal.Query{Stream: journal.Stream, After: f.position, Filters: []string{journal.AllTrees}}
-	if len(f.followed) < journal.Partitions {
-		q.Filters = nil
-		for _, p := range f.followed {
-			q.Filters = append(q.Filters, journal.PartitionFilter(p))
-		}
-	}
-	return q
-}
+// Partitions returns those whose messages the Follower is to be given.
+func (f *Follower) Partitions() []int { return f.followed }
 
 // LoadOpen folds each tree that the index lists as not over. One that hangs
 // sends no more messages, so following alone would never meet it.

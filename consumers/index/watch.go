@@ -39,7 +39,12 @@ func (f *Follower) Watch(w Watch) {
 
 // fold adds a message to its tree. latest says that it is the one just delivered.
 func (f *Follower) fold(t *Tree, m journal.Message, latest bool) *schemas.Commit {
-	c := t.Add(m.Data, m.Seq, false)
+	c := m.Commit
+	if c == nil {
+		c = t.Add(m.Data, m.Seq, false)
+	} else if t.AddCommit(c); t.Err != nil {
+		c = nil
+	}
 	if c != nil && f.watch.See != nil && t.State.Root != nil && !t.State.Imported {
 		f.watch.See(t, c, latest && m.Seq > f.watch.After[t.Key.Partition()] && c.Nonce != journal.InstalledNonce)
 	}

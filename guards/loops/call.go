@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -39,7 +40,9 @@ var statementVerbs = []string{"SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", 
 // arguments and the call has any of them, only those count. Arguments that are
 // not JSON are taken as text.
 func PrintCall(name string, args []byte, identity []string) schemas.CallPrint {
-	r := argumentReader{dec: newDecoder(args), identity: identity}
+	r := argumentReader{dec: decoders.Get().(*jsontext.Decoder), identity: identity}
+	r.dec.Reset(bytes.NewBuffer(args), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	defer decoders.Put(r.dec)
 	sum, err := r.value("")
 	if err != nil || len(bytes.TrimSpace(args[r.dec.InputOffset():])) > 0 {
 		r.shape = ""
@@ -55,9 +58,7 @@ func PrintCall(name string, args []byte, identity []string) schemas.CallPrint {
 	return call
 }
 
-func newDecoder(data []byte) *jsontext.Decoder {
-	return jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-}
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 // digest is the hash of a value with its text normalised, and as it was written.
 type digest struct{ normal, exact uint64 }
@@ -226,5 +227,5 @@ func mix(a, b uint64) uint64 {
 }
 
 func encodeHash(sum uint64) string {
-	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint64(nil, sum))
+	return string(base64.RawURLEncoding.AppendEncode(make([]byte, 0, 11), binary.BigEndian.AppendUint64(make([]byte, 0, 8), sum)))
 }

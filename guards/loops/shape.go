@@ -51,14 +51,27 @@ func readsAsError(text []byte) bool {
 }
 
 func namesError(text []byte) bool {
-	text = bytes.ToLower(text)
-	for s := (scanner{text: text}); s.next(); {
+	lower := make([]byte, 0, 2*errorReach)
+	for _, c := range text {
+		lower = append(lower, lowerCase[c])
+	}
+	for s := (scanner{text: lower}); s.next(); {
 		if isErrorWord(s.token) && !isCancelled(s) {
 			return true
 		}
 	}
 	return false
 }
+
+// lowerCase folds ASCII, which is all that the words below are made of.
+var lowerCase = func() (table [256]byte) {
+	for c := range table {
+		if table[c] = byte(c); c >= 'A' && c <= 'Z' {
+			table[c] |= 0x20
+		}
+	}
+	return table
+}()
 
 func isErrorWord(word []byte) bool {
 	switch string(word) {

@@ -241,14 +241,15 @@ func looksRandom(token []byte) bool {
 	if len(token) < 8 {
 		return false
 	}
-	changes, digits := 0, 0
-	for i, c := range token {
-		if classes[c] == digit {
-			digits++
-		}
-		if i > 0 && classes[c]|classes[token[i-1]] == letter|digit {
-			changes++
+	var changes, digits, before uint8
+	for _, c := range token {
+		// Sums, since a branch would be mispredicted on just the tokens that get here.
+		class := classes[c]
+		both := class | before
+		changes, digits, before = changes+both&(both/digit)&letter, digits+class&digit/digit, class
+		if changes >= 3 || digits >= 6 {
+			return true
 		}
 	}
-	return changes >= 3 || digits >= 6
+	return false
 }

@@ -83,8 +83,8 @@ func (s *session) replay(ctx context.Context, agent Func) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	for _, step := range s.script.steps {
-		step.needed = true // even a call that was refused, or still awaits approval
+	for i := range s.script.steps {
+		s.script.steps[i].needed = true // even a call that was refused, or still awaits approval
 	}
 	return s.work(ctx, agent)
 }

@@ -23,10 +23,12 @@ type returned struct {
 	err  error
 }
 
+var errGoexit = errors.New("the function ended its goroutine without returning")
+
 // spawn runs a user's function in a goroutine, and calls done however it ends.
 func spawn(fn func() ([]byte, error), done func([]byte, error)) {
 	go func() {
-		got := returned{err: errors.New("the function ended its goroutine without returning")}
+		got := returned{err: errGoexit}
 		defer func() {
 			if value := recover(); value != nil {
 				got.err = &panicError{fmt.Sprint(value), debug.Stack()}
@@ -137,7 +139,9 @@ func (s *step) execute(ctx, stop context.Context, rec *record) (*record, []byte,
 	began := clock.Now()
 	callCtx, cancel := clock.WithTimeout(ctx, rec.attempt.Deadline().Sub(began))
 	defer cancel()
-	defer context.AfterFunc(stop, cancel)()
+	if ctx.Done() != stop.Done() {
+		defer context.AfterFunc(stop, cancel)()
+	}
 
 	var end ending
 	answer := make(chan returned, 1)
@@ -161,11 +165,11 @@ func (s *step) execute(ctx, stop context.Context, rec *record) (*record, []byte,
 	end.timedOut = end.cut != nil && ctx.Err() == nil && stop.Err() == nil
 	after, live, err := s.settle(s.tree, rec, end)
 	if end.abandoned {
-		go func() { // it lives as long as the call that ignores its context
+		go func(end ending) { // it lives as long as the call that ignores its context
 			end.returned, end.abandoned = <-answer, false
 			end.reading, end.latency = m.read(), clock.Now().Sub(began)
 			s.settleLate(rec, end)
-		}()
+		}(end)
 	}
 	return after, live, s.fail(err)
 }
@@ -264,7 +268,7 @@ func (s *step) describe(rec *record, end ending) (schemas.StepResult, []byte) {
 	intent := rec.attempt.Intent
 	e := schemas.StepResult{On: intent.On, Step: intent.Step, Attempt: intent.Attempt, Model: end.model, LatencyUS: end.latency.Microseconds()}
 	data := end.data
-	e.Error, e.Unknown = end.failure(intent.Timeout)
+	e.Error, e.Unknown = end.failure(intent.Timeout())
 	if told := end.told(); told != nil {
 		e.Error, e.Unknown = told.Failure, told.Unknown
 	}
@@ -296,14 +300,14 @@ func (end ending) failure(timeout time.Duration) (f *schemas.Failure, unknown bo
 		return f
 	}
 	switch answered := end.started && !end.abandoned; {
-	case errors.As(end.err, new(*panicError)):
-		return fail(schemas.FailurePanic, end.err.Error()), true
-	case errors.As(end.err, new(*InvalidResultError)):
-		return fail(schemas.FailureInvalid, end.err.Error()), false
 	case answered && end.err == nil && end.invalid != nil:
 		return fail(schemas.FailureInvalid, "the call ran, but the usage that it reported is invalid: "+end.invalid.Error()), false
 	case answered && end.err == nil:
 		return nil, false
+	case errors.As(end.err, new(*panicError)):
+		return fail(schemas.FailurePanic, end.err.Error()), true
+	case errors.As(end.err, new(*InvalidResultError)):
+		return fail(schemas.FailureInvalid, end.err.Error()), false
 	case end.timedOut:
 		return fail(schemas.FailureTimeout, "no answer within "+schemas.FormatDuration(timeout.Round(time.Millisecond))), end.started
 	case end.cut != nil:

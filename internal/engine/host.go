@@ -264,7 +264,7 @@ func lostResult(s *replay.Step) *schemas.StepResult {
 	intent := s.Last().Intent
 	return &schemas.StepResult{
 		On: intent.On, Step: s.Step, Attempt: intent.Attempt, Unknown: true, Again: true, Usage: intent.Hold, Estimated: true,
-		Error: &schemas.Failure{Kind: schemas.FailureTimeout, Message: fmt.Sprintf("no result within %s", schemas.FormatDuration(intent.Timeout.Round(time.Millisecond)))},
+		Error: &schemas.Failure{Kind: schemas.FailureTimeout, Message: fmt.Sprintf("no result within %s", schemas.FormatDuration(intent.Timeout().Round(time.Millisecond)))},
 	}
 }
 

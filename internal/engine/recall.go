@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -12,96 +11,6 @@ import (
 	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
 )
-
-// script is what earlier sessions recorded and this one has not reached yet.
-type script struct {
-	steps   []*scripted            // in order
-	byKey   map[string]*scripted   // this era's
-	effects map[string]int         // by digest, this era's that changed something or may have
-	earlier map[string][]*scripted // by name, those from before an accepted divergence
-}
-
-type scripted struct {
-	schemas.Call
-	accepted bool
-	effect   bool
-	needed   bool // a session that ends without reaching it has diverged
-	reached  bool
-}
-
-func newScript(r *replay.Run) script {
-	if len(r.Steps) == 0 {
-		return script{}
-	}
-	sc := script{byKey: make(map[string]*scripted, len(r.Steps)), effects: map[string]int{}, earlier: map[string][]*scripted{}}
-	for _, s := range r.Steps {
-		if s.Role != "" {
-			continue
-		}
-		ran := s.State == replay.Done || s.Unknown || s.State == replay.InFlight
-		step := &scripted{Call: s.Call, accepted: s.Accepted, effect: ran && s.Effect != schemas.Read}
-		if s.Era != r.Era {
-			if ran || s.Ask != nil {
-				sc.earlier[s.Name] = append(sc.earlier[s.Name], step)
-			}
-			continue
-		}
-		step.needed = ran
-		sc.steps, sc.byKey[s.Step] = append(sc.steps, step), step
-		if step.effect {
-			sc.effects[s.Digest]++
-		}
-	}
-	return sc
-}
-
-func (sc *script) reach(key string) {
-	if step := sc.byKey[key]; step != nil && !step.reached {
-		if step.reached = true; step.effect {
-			sc.effects[step.Digest]--
-		}
-	}
-}
-
-// unreached returns the key of the first step that match accepts and the session has not reached.
-func (sc *script) unreached(match func(*scripted) bool) string {
-	if i := slices.IndexFunc(sc.steps, func(s *scripted) bool { return !s.reached && match(s) }); i >= 0 {
-		return sc.steps[i].Step
-	}
-	return ""
-}
-
-// takeEarlier finds the step from before an accepted divergence that a call
-// stands for. The same call takes its record. A model call or a value takes the
-// next of its name, since later effects were based on it. A read with other
-// arguments runs afresh. An effect with other arguments may be the same act or
-// another, so it clashes unless an operator has accepted that for this very step.
-func (sc *script) takeEarlier(call schemas.Call) (key string, clash bool) {
-	steps := sc.earlier[call.Name]
-	find := func(match func(*scripted) bool) int {
-		return slices.IndexFunc(steps, func(s *scripted) bool { return s.Kind == call.Kind && match(s) })
-	}
-	i := find(func(s *scripted) bool { return s.Digest == call.Digest })
-	if i < 0 {
-		i = find(func(s *scripted) bool { return s.accepted && s.effect })
-	}
-	if i < 0 {
-		i = find(func(s *scripted) bool { return s.effect || s.Kind != schemas.KindTool })
-		if i < 0 {
-			return "", false
-		}
-		if steps[i].effect {
-			return steps[i].Step, true
-		}
-	}
-	key = steps[i].Step
-	if i == 0 {
-		sc.earlier[call.Name] = steps[1:]
-	} else {
-		sc.earlier[call.Name] = slices.Delete(steps, i, i+1)
-	}
-	return key, false
-}
 
 // record is a copy of a step's state, safe to read outside the Writer's lock.
 type record struct {
@@ -134,7 +43,7 @@ func (p position) look() (rec *record, err error) {
 // recall returns what the log has at this position, or nil if the call is new.
 // If the log has something else there, it parks the run. args is what may be stored of them.
 func (p position) recall(call schemas.Call, args []byte) (*record, error) {
-	if p.script.byKey == nil {
+	if !p.script.resumed {
 		return nil, nil
 	}
 	rec, err := p.look()
@@ -146,7 +55,7 @@ func (p position) recall(call schemas.Call, args []byte) (*record, error) {
 	case rec.Call == call || (rec.Accepted && rec.State == replay.Done && rec.Kind == call.Kind && rec.Name == call.Name):
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.script.reach(p.key)
+		p.script.reach(rec.Place)
 		return rec, nil
 	case rec.Ask != nil && rec.attempts == 0 && rec.State != replay.Refused && call.Kind.IsCall() && !p.dry:
 		return p.recallMoved(call, args) // it never ran, and its approval does not pass to another call
@@ -161,11 +70,7 @@ const movedPatience = 2 * time.Second
 func (p position) recallMoved(call schemas.Call, args []byte) (*record, error) {
 	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
 		p.mu.Lock()
-		var twin string
-		if p.script.effects[call.Digest] > 0 {
-			twin = p.script.unreached(func(s *scripted) bool { return s.effect && s.Digest == call.Digest })
-		}
-		alone := p.busy == 1 || len(p.parks) > 0
+		twin, alone := p.script.twinOf(call.Digest), p.busy == 1 || len(p.parks) > 0
 		p.mu.Unlock()
 		if twin == "" {
 			break

@@ -76,7 +76,7 @@ func (rm *Remote) do(ctx context.Context, key string, operation func(position) e
 	err := s.view(func(r *replay.Run) {
 		s.know(r)
 		// A key is a step's whole identity, so an equal call under another key is another step.
-		s.script = script{byKey: map[string]*scripted{}}
+		s.script = script{resumed: true}
 		if r.Era > 0 {
 			s.script.earlier = newScript(r).earlier
 		}

@@ -179,7 +179,7 @@ func (s *step) admitAttempt(ctx context.Context, before *record) (_ *record, err
 // result still reaches the agent, as it will on a replay.
 func (s *step) enforceAfter(rec *record) error {
 	err := s.enforce()
-	if rec.State == replay.Done && errors.As(err, new(*StopError)) {
+	if err != nil && rec.State == replay.Done && errors.As(err, new(*StopError)) {
 		return nil
 	}
 	return err
@@ -205,10 +205,10 @@ func (s *step) propose(ctx context.Context) (*proposal, error) {
 	prop.start = func(tx *journal.TreeTx, r *replay.Run, d replay.Decision, args journal.Packed) {
 		intent := &schemas.StepIntent{
 			On: r.On(), Call: s.id, Effect: prop.Effect, Poll: prop.Poll, Hold: prop.Hold, OutputCap: prop.outputCap, Print: prop.Print,
-			Timeout: r.Timeout(s.id, call.Timeout, s.engine.Store.Fleet(), tx.Now),
+			TimeoutUS: r.Timeout(s.id, call.Timeout, s.engine.Store.Fleet(), tx.Now).Microseconds(),
 		}
 		if s.engine.Unguarded {
-			intent.Timeout = time.Hour
+			intent.TimeoutUS = time.Hour.Microseconds()
 		}
 		earlier := r.Step(s.key)
 		if earlier != nil {
@@ -267,7 +267,7 @@ func (s *step) readBack(rec *record) (*record, error) {
 
 // askReadBack runs even after a halt, though then only briefly.
 func (s *step) askReadBack(rec *record) ([]byte, error) {
-	ctx, cancel := s.engine.Store.Clock.WithTimeout(context.WithoutCancel(s.ctx), max(rec.attempt.Intent.Timeout, agentGrace))
+	ctx, cancel := s.engine.Store.Clock.WithTimeout(context.WithoutCancel(s.ctx), max(rec.attempt.Intent.Timeout(), agentGrace))
 	defer cancel()
 	defer context.AfterFunc(s.ctx, func() { time.AfterFunc(agentGrace/2, cancel) })()
 	answer := make(chan returned, 1)

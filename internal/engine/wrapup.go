@@ -61,7 +61,7 @@ func (s *session) admitWrapUp() (rec *record, err error) {
 			if need = r.Tree.NeedsLease(allowance.Usage, tx.Now); need == nil {
 				tx.Add(&schemas.StepIntent{
 					Call:   schemas.Call{Step: key, Kind: schemas.KindModel, Name: "wrap-up"},
-					Effect: schemas.Read, Role: schemas.RoleWrapUp, Hold: allowance.Usage, Timeout: timeout,
+					Effect: schemas.Read, Role: schemas.RoleWrapUp, Hold: allowance.Usage, TimeoutUS: timeout.Microseconds(),
 				})
 				rec = recordOf(r.Step(key))
 			}

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -25,22 +26,22 @@ type Arg struct {
 }
 
 // padding is the same in every process, or a resumed run would not match its log.
-var padding = noise(156, rand.New(rand.NewPCG(1, 1)).Uint32)
+var padding = noise(156, rand.New(rand.NewPCG(1, 1)).Uint64)
 
 // NewArg returns the argument of a run's step.
 func NewArg(run string, index int) Arg { return Arg{run, index, padding} }
 
 // noise is random, so that a store which compresses gains only the overhead of base64.
-func noise(size int, random func() uint32) string {
-	data := make([]byte, size*3/4)
-	for i := range data {
-		data[i] = byte(random())
+func noise(size int, random func() uint64) string {
+	data := make([]byte, 0, 1024)
+	for len(data) < size*3/4 {
+		data = binary.LittleEndian.AppendUint64(data, random())
 	}
-	return base64.StdEncoding.EncodeToString(data)
+	return base64.StdEncoding.EncodeToString(data[:size*3/4])
 }
 
 // Noise returns size bytes of text that is new each time.
-func Noise(size int) string { return noise(size, rand.Uint32) }
+func Noise(size int) string { return noise(size, rand.Uint64) }
 
 // Meter is the body of every step, and times them. The zero Meter is ready for use.
 type Meter struct {
@@ -52,7 +53,7 @@ type Meter struct {
 
 // Step returns a step's result.
 func (m *Meter) Step(arg Arg) string {
-	result, now := noise(1024, rand.Uint32), time.Now()
+	result, now := noise(1024, rand.Uint64), time.Now()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.last == nil {
