@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -116,22 +115,5 @@ func (m *model) priceAt(at time.Time) (price Price) {
 			price = p.Price
 		}
 	}
-	for _, family := range outputLimits {
-		if strings.HasPrefix(m.ID, family.prefix) {
-			price.MaxOutput = family.tokens
-			break
-		}
-	}
 	return price
-}
-
-// outputLimits are the providers' own limits on one answer, which the table
-// lacks. A provider refuses a request whose cap is above its limit.
-var outputLimits = []struct {
-	prefix string
-	tokens schemas.Count
-}{
-	{"gpt-3.5", 4096}, {"gpt-4-turbo", 4096}, {"gpt-4o-2024-05-13", 4096}, {"gpt-4o", 16_384}, {"chatgpt-4o", 16_384},
-	{"gpt-4.1", 32_768}, {"gpt-4", 8192}, {"gpt-5", 128_000}, {"o1-mini", 65_536}, {"o1", 100_000}, {"o3", 100_000}, {"o4", 100_000},
-	{"gemini-1", 8192}, {"gemini-2.0", 8192}, {"gemini-2.5", 65_536}, {"gemini-3", 65_536},
 }

@@ -58,6 +58,22 @@ func TestNames(t *testing.T) {
 	}
 }
 
+func TestOutputLimits(t *testing.T) {
+	for name, want := range map[string]schemas.Count{
+		"gpt-4": 8192, "gpt-4-0125-preview": 4096, "gpt-4-vision-preview": 4096, "gpt-4.5-preview": 16_384, "gpt-4o-mini": 16_384,
+		"gpt-4.1-nano": 32_768, "o1-preview": 32_768, "o3-mini": 100_000, "gpt-5-mini": 128_000, "gpt-5-pro": 272_000, "gpt-5.4-pro": 128_000,
+		"gpt-5-chat-latest": 16_384, "gpt-5.2-chat-latest": 16_384, "gpt-6-sol": 128_000, "gpt-4o-transcribe": 0, "claude-opus-5": 0,
+		"gemini-2.0-flash": 8192, "gemini-2.5-pro": 65_536, "gemini-2.5-flash-image": 32_768, "gemini-flash-latest": 65_536, "gemini-4-argon": 65_536,
+	} {
+		entry, err := new(Table).Lookup(name, "", today)
+		require.NoError(t, err, name)
+		assert.Equal(t, want, entry.MaxOutput, name)
+	}
+	entry, err := new(Table).Lookup("openai/gpt-5-pro", "https://openrouter.ai/api/v1", today)
+	require.NoError(t, err)
+	assert.EqualValues(t, 272_000, entry.MaxOutput)
+}
+
 func TestB7APrefixIsNoPrice(t *testing.T) {
 	for _, name := range []string{"", "claude-sonnet-4-5-turbo", "claude-sonnet-4-55", "claude-opus-4-1-5", "gpt-5-nano-2", "gemini-2.5-pro-max", "gpt-4o-ultra", "whisper-1"} {
 		_, err := new(Table).Lookup(name, "", today)

@@ -90,8 +90,9 @@ func (e *UnknownError) Error() string {
 type query struct{ name, url string }
 
 type match struct {
-	provider *provider
-	model    *model
+	provider  *provider
+	model     *model
+	maxOutput schemas.Count
 }
 
 // Lookup returns a model's price at a time, or an *UnknownError. url is the
@@ -103,6 +104,7 @@ func (t *Table) Lookup(model, url string, at time.Time) (Entry, error) {
 	entry := Entry{Model: name}
 	if c := builtin(); m.model != nil {
 		entry = Entry{m.model.ID, m.provider.ID, c.Source + " " + c.Version + " of " + c.Date, m.model.priceAt(at)}
+		entry.MaxOutput = m.maxOutput
 	}
 	// A price given for a name also covers its dated snapshots, which is what responses name.
 	names := []string{name, versionSuffix.ReplaceAllString(name, ""), normalise(entry.Model)}
@@ -129,8 +131,9 @@ func (t *Table) match(q query) match {
 	}
 	for _, p := range builtin().providersFor(q.url) {
 		if m := p.find(q.name); m != nil {
-			t.found.Store(q, match{p, m})
-			return match{p, m}
+			found := match{p, m, outputLimit(q.name, m.ID)}
+			t.found.Store(q, found)
+			return found
 		}
 	}
 	return match{}
