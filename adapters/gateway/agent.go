@@ -219,7 +219,7 @@ func (t *agentTurn) attempt(ctx context.Context, m *meter) (*answer, []byte, err
 	askCtx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(t.reading, func() { cancel(context.Cause(t.reading)) })()
-	a := t.ask(askCtx, m.request())
+	a := t.ask(askCtx, m.request(), nil)
 	data, report, err := t.account(a, m)
 	if engine.Tell(ctx, report); a.err != nil && ctx.Err() != nil {
 		return nil, nil, context.Cause(ctx) // the run has stopped, and makes the call again if it is resumed

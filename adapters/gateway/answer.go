@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -95,16 +94,6 @@ func (a *answer) record() ([]byte, error) {
 		r.Cut = a.err.Error()
 	}
 	return schemas.Marshal(r)
-}
-
-// withoutKeys strikes out a key that a provider or a proxy has echoed.
-func withoutKeys(data []byte, keys []string) []byte {
-	for _, key := range keys {
-		if bytes.Contains(data, []byte(key)) {
-			data = bytes.ReplaceAll(data, []byte(key), []byte(secrets.Mask))
-		}
-	}
-	return data
 }
 
 // recorded returns a stored answer as the provider gave it.

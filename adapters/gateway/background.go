@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -28,7 +29,7 @@ func (t *liveTurn) poll(ctx context.Context, id string) error {
 		return upstreamProblem(err.Error())
 	}
 	a, key := t.read(resp, providers.Responses, false), gjson.ParseBytes(stored).Str
-	if a.err != nil || a.reply.Pending || a.reply.ID != id {
+	if a.err != nil || a.reply.Pending || a.status != http.StatusOK {
 		return t.deliver(a, nil)
 	}
 	req := &providers.Request{API: providers.Responses}

@@ -56,13 +56,13 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (g *Gateway) serve(out *outlet, r *http.Request) error {
 	key, err := g.Signer.Check(r)
 	if err != nil {
-		return &providers.Problem{Code: "invalid_token", Message: "The token in the base URL is not that of its run.", Status: http.StatusUnauthorized}
+		return &providers.Problem{Code: codeToken, Message: "The token in the base URL is not that of its run.", Status: http.StatusUnauthorized}
 	}
 	target, err := g.Upstreams(key).resolve(out.provider, "/"+r.PathValue("path"), r.URL.RawQuery)
 	if err != nil {
 		return err
 	}
-	x := &relay{table: g.Prices, transport: sharedTransport, upstream: outbound(r, target), out: out}
+	x := newRelay(g.Prices, sharedTransport, outbound(r, target), out)
 	route, err := x.route(r)
 	if err != nil {
 		return err

@@ -44,13 +44,13 @@ type meter struct {
 }
 
 func newMeter(table *prices.Table, url string, now time.Time, req *providers.Request) *meter {
-	text, hidden := req.Size()
-	m := &meter{table: table, url: url, now: now, req: req, input: int64(text/bytesPerToken) + hidden + req.HostedTools*hostedInput}
+	size := req.Size()
+	m := &meter{table: table, url: url, now: now, req: req, input: int64(size.Text/bytesPerToken) + size.Hidden + req.HostedTools*hostedInput}
 	m.use = prices.Use{Searches: req.Searches, Tier: req.Tier, Regional: req.Regional}
 	if req.Tier == "flex" { // it may be served in the ordinary tier
 		m.use.Tier = ""
 	}
-	if req.CachesForAnHour() {
+	if size.HourCache {
 		m.use.CacheWrite1h = 1
 	}
 	m.price = m.lookUp(req.Model)

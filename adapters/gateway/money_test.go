@@ -302,7 +302,7 @@ func TestABackgroundResponseIsSettledAndGuardedWhenFetched(t *testing.T) {
 			fmt.Fprint(w, `{"id":"resp_1","status":"queued","output":[],"usage":null}`)
 			return
 		}
-		fmt.Fprint(w, `{"id":"resp_1","model":"gpt-5","status":"completed","usage":{"input_tokens":8,"output_tokens":100},`+
+		fmt.Fprint(w, `{"id":"as-a-proxy-names-it","model":"gpt-5","status":"completed","usage":{"input_tokens":8,"output_tokens":100},`+
 			`"output":[{"type":"function_call","call_id":"c1","name":"refund","arguments":"{}"}]}`)
 	}))
 	r.replica = newReplica(t, r.store, upstream)

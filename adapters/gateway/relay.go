@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -25,9 +24,16 @@ type relay struct {
 	transport http.RoundTripper
 	upstream  *http.Request // but for its body
 	out       *outlet
+	keys      keyStriker
 
 	req    *providers.Request // the client's own
 	splice *providers.Splice
+	// shelved returns the body of req, if req is Bare.
+	shelved func(context.Context) ([]byte, error)
+}
+
+func newRelay(table *prices.Table, transport http.RoundTripper, upstream *http.Request, out *outlet) *relay {
+	return &relay{table: table, transport: transport, upstream: upstream, out: out, keys: strikerOf(upstream, shortestRealKey)}
 }
 
 // route returns what the request is. It refuses one whose cost cannot be known.
@@ -107,34 +113,22 @@ func (x *relay) forward() error {
 	return nil
 }
 
-// openCalls counts the model calls in flight in this process.
-var openCalls atomic.Int64
-
-// manyCalls is how many make it worth compressing their requests, which are
-// needed again only if a tool call is refused.
-const manyCalls = 64
-
 // ask calls the model. The client is given what it cannot act on, as that comes.
-func (x *relay) ask(ctx context.Context, req *providers.Request) *answer {
-	began, crowded := time.Now(), openCalls.Add(1) > manyCalls
-	defer openCalls.Add(-1)
+// streaming, if set, is called when the answer turns out to be a stream.
+func (x *relay) ask(ctx context.Context, req *providers.Request, streaming func()) *answer {
+	began := time.Now()
 	var unconnected atomic.Bool
 	out := x.upstream.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GetConn: func(string) { unconnected.Store(true) },
 		GotConn: func(httptrace.GotConnInfo) { unconnected.Store(false) },
 	}))
-	// The transport keeps its request while the answer streams, so that must let go of the bytes.
-	var body atomic.Pointer[[]byte]
-	body.Store(new(req.Body()))
-	out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(&spentReader{*body.Load()}), nil }
-	out.Body, _ = out.GetBody() // never fails
-	out.ContentLength = int64(len(*body.Load()))
+	forget := setBody(out, req.Parts())
 	resp, err := x.send(out)
-	body.Store(new([]byte))
+	forget()
 	a := &answer{reply: &providers.Reply{}, err: err}
 	if err == nil {
-		if crowded && x.req.Stream {
-			x.req = x.req.Stowed()
+		if streaming != nil && x.req.Stream {
+			streaming()
 		}
 		a = x.read(resp, x.req.API, x.req.Stream)
 	}
@@ -143,18 +137,6 @@ func (x *relay) ask(ctx context.Context, req *providers.Request) *answer {
 		a.err = interrupted{context.Cause(ctx)}
 	}
 	return a
-}
-
-// spentReader keeps no hold on what has all been read.
-type spentReader struct{ rest []byte }
-
-func (r *spentReader) Read(p []byte) (int, error) {
-	n := copy(p, r.rest)
-	if r.rest = r.rest[n:]; len(r.rest) > 0 {
-		return n, nil
-	}
-	r.rest = nil
-	return n, io.EOF
 }
 
 // read takes in a response, live or recorded.
@@ -222,76 +204,11 @@ func (x *relay) account(a *answer, m *meter) ([]byte, engine.Report, error) {
 	report := m.settle(a)
 	data, err := a.record()
 	if f := report.Failure; f != nil { // it may quote even a short key
-		keys := credentials(x.upstream, shortestKey)
-		data, f.Message = withoutKeys(data, keys), string(withoutKeys([]byte(f.Message), keys))
+		keys := strikerOf(x.upstream, shortestKey)
+		data, f.Message = keys.strike(data), string(keys.strike([]byte(f.Message)))
 	}
 	return x.storable(data), report, err
 }
 
 // storable strikes the request's key out of JSON, where a tool that printed its environment may have put it.
-func (x *relay) storable(data []byte) []byte {
-	return withoutKeys(data, credentials(x.upstream, shortestRealKey))
-}
-
-// deliver gives the client the rest of an answer, less the calls that are withheld.
-func (x *relay) deliver(a *answer, withheld providers.Withheld) error {
-	if a.calls() == nil { // none was checked, so none may pass
-		withheld = slices.Repeat(providers.Withheld{providers.Refusal("incomplete")}, len(a.reply.Calls))
-	}
-	switch {
-	case errors.As(a.err, new(*engine.StopError)):
-		return a.err
-	case a.stream && (a.err != nil || a.reply.Cut) && x.out.streaming():
-		x.out.cut()
-	case a.err != nil || a.reply.Cut || (!a.stream && x.out.streaming()):
-		if f := a.failure(); f != nil {
-			return upstreamProblem(f.Message)
-		}
-		return upstreamProblem("it is not a stream")
-	case a.stream:
-		x.splice.Drop(a.reply, withheld)
-		for _, event := range a.held {
-			x.out.write(x.splice.Event(event), false)
-		}
-	default:
-		x.out.whole(a.status, a.header, a.reply.Without(a.body, withheld))
-	}
-	return nil
-}
-
-// source is where a turn gets its answers, and the word on their tool calls.
-type source interface {
-	// answer returns the model's answer in a round, counted from zero.
-	answer(ctx context.Context, round int) (*answer, error)
-	// gate returns which of the answer's tool calls the client is not to have.
-	gate(ctx context.Context, round int, a *answer) (providers.Withheld, error)
-	// refused keeps an exchange that the client will not see.
-	refused(ctx context.Context, round int, exchange providers.Amendment) error
-}
-
-// turn answers the client. If every call that the model makes is refused, the
-// model is told so and asked again, since a client takes no call for success.
-// Each round is a step, so the budget and the loop guards end a stubborn one.
-func (x *relay) turn(ctx context.Context, from source) error {
-	for round := 0; ; round++ {
-		a, err := from.answer(ctx, round)
-		if err != nil {
-			return err
-		}
-		withheld, err := from.gate(ctx, round, a)
-		switch {
-		case err != nil:
-			return err
-		case !withheld.All():
-			return x.deliver(a, withheld)
-		case x.req.Final:
-			return stop(codeRefused, withheld.String())
-		}
-		if x.req, err = x.req.Unstowed(); err != nil {
-			return err
-		}
-		if err := from.refused(ctx, round, x.req.Exchange(a.reply, withheld, x.splice.NextReply())); err != nil {
-			return err
-		}
-	}
-}
+func (x *relay) storable(data []byte) []byte { return x.keys.strike(data) }

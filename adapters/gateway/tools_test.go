@@ -319,7 +319,7 @@ func TestManyOpenStreamsCanStillBeAskedAgain(t *testing.T) {
 	r := newRig(t, schemas.Policy{Limits: schemas.NoLimits(), Repetition: schemas.Repetition{Mode: schemas.ModeOff}, Progress: schemas.Progress{Mode: schemas.ModeOff}},
 		func(req scripted.Request) scripted.Answer {
 			if task := req.Body.Get("messages.1.content").Str; req.Results != nil {
-				return scripted.Answer{Text: task}
+				return scripted.Answer{Text: task + req.Body.Get("password").Str}
 			}
 			return scripted.Answer{Text: "Well: ", Calls: []scripted.Call{search}, Midway: func() bool { open.Done(); open.Wait(); return true }}
 		})
@@ -329,7 +329,11 @@ func TestManyOpenStreamsCanStillBeAskedAgain(t *testing.T) {
 		all.Go(func() {
 			c := r.client("anthropic", true)
 			c.say(fmt.Sprint("task ", i))
-			assert.Equal(t, fmt.Sprint("Well: task ", i), c.ask().text)
+			password := strings.Repeat("!", min(i%4, 1)) // with one, the journal's copy of the request will not do
+			if password != "" {
+				c.extra["password"] = quote(password)
+			}
+			assert.Equal(t, fmt.Sprint("Well: task ", i, password), c.ask().text)
 		})
 	}
 	all.Wait()

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"sync"
-	"time"
 
 	"github.com/reins/reins/adapters/prices"
 	"github.com/reins/reins/adapters/providers"
@@ -43,8 +43,8 @@ var builtinPrices prices.Table
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	reader, writer := io.Pipe()
 	w := &pipeWriter{PipeWriter: writer, header: http.Header{}, status: make(chan int, 1)}
-	out := &outlet{w: w, provider: providers.OpenAI, patience: time.Duration(1<<63 - 1)}
-	x := &relay{table: cmp.Or(t.Prices, &builtinPrices), transport: cmp.Or(t.Base, sharedTransport), upstream: outbound(r, r.URL), out: out}
+	out := &outlet{w: w, provider: providers.OpenAI, patience: math.MaxInt64}
+	x := newRelay(cmp.Or(t.Prices, &builtinPrices), cmp.Or(t.Base, sharedTransport), outbound(r, r.URL), out)
 	route, err := x.route(r)
 	if err == nil && route.Billing != providers.Metered {
 		return x.transport.RoundTrip(r)

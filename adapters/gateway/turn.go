@@ -4,161 +4,71 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/reins/reins/adapters/providers"
 	"github.com/reins/reins/internal/engine"
-	"github.com/reins/reins/replay"
-	"github.com/reins/reins/schemas"
 )
 
-// liveTurn is the source of a turn that a provider answers and the journal guards.
-type liveTurn struct {
-	*relay
-	gateway  *Gateway
-	run      *engine.Remote
-	subAgent bool
-
-	key        string // of the turn
-	joined     bool   // an earlier request began it
-	amendments []providers.Amendment
-	kept       []string // their keys
-
-	next    chan draftCall
-	drafted int // how many of the amendments next has
+// source is where a turn gets its answers, and the word on their tool calls.
+type source interface {
+	// answer returns the model's answer in a round, counted from zero.
+	answer(ctx context.Context, round int) (*answer, error)
+	// gate returns which of the answer's tool calls the client is not to have.
+	gate(ctx context.Context, round int, a *answer) (providers.Withheld, error)
+	// refused keeps an exchange that the client will not see.
+	refused(ctx context.Context, round int, exchange providers.Amendment) error
 }
 
-type draftCall struct {
-	call  *engine.Call
-	meter *meter
-}
-
-// draft starts on the next model call. For a long conversation that takes as long as a commit, so it goes on beside one.
-func (t *liveTurn) draft() {
-	next, req, amendments := make(chan draftCall, 1), t.req, t.amendments
-	t.next, t.drafted = next, len(amendments)
-	go func() {
-		call, m := t.modelCall(req.Amend(amendments), t.gateway.Host.Store().Now())
-		call.Prepare()
-		next <- draftCall{call, m}
-	}()
-}
-
-func (t *liveTurn) answer(ctx context.Context, round int) (*answer, error) {
-	key := roundKey(t.key, round)
-	if t.joined {
-		if data, err := t.output(ctx, key); err != nil {
-			return nil, err
-		} else if data != nil {
-			return t.replay(data)
+// turn answers the client. If every call that the model makes is refused, the
+// model is told so and asked again, since a client takes no call for success.
+// Each round is a step, so the budget and the loop guards end a stubborn one.
+func (x *relay) turn(ctx context.Context, from source) error {
+	for round := 0; ; round++ {
+		a, err := from.answer(ctx, round)
+		if err != nil {
+			return err
+		}
+		withheld, err := from.gate(ctx, round, a)
+		switch {
+		case err != nil:
+			return err
+		case !withheld.All():
+			return x.deliver(a, withheld)
+		case x.req.Final:
+			return stop(codeRefused, withheld.String())
+		}
+		if err := x.unshelve(ctx); err != nil {
+			return err
+		}
+		if err := from.refused(ctx, round, x.req.Exchange(a.reply, withheld, x.splice.NextReply())); err != nil {
+			return err
 		}
 	}
-	store := t.gateway.Host.Store()
-	if t.next == nil || t.drafted != len(t.amendments) {
-		t.draft()
-	}
-	next := <-t.next
-	t.next = nil
-	m := next.meter
-	st, err := t.run.Begin(ctx, key, next.call)
-	switch {
-	case err != nil:
-		return nil, err
-	case st.State == replay.Refused:
-		return nil, &engine.Refusal{Guard: st.Guard, Message: st.Message}
-	case !st.Started:
-		return nil, errDelivered
-	}
-	callCtx, cancel := store.Clock.WithTimeout(ctx, st.Deadline.Sub(store.Now()))
-	defer cancel()
-	req := m.request()
-	m.req = m.req.Bare()
-	a := t.ask(callCtx, req)
-	return a, t.finish(ctx, key, a, m)
 }
 
-// finish stores an answer, before the client has anything that it could act on.
-func (t *liveTurn) finish(ctx context.Context, key string, a *answer, m *meter) error {
-	data, report, err := t.account(a, m)
-	if err != nil {
-		return err
-	}
-	final := report.Failure == nil && len(a.reply.Calls) == 0 && !a.reply.Pending && !m.req.FixedOutput
-	report.Listens = final && !t.subAgent && !t.gateway.Unattended
-	if _, err = t.run.Finish(ctx, key, 0, data, report, false); err != nil {
-		return err
+// deliver gives the client the rest of an answer, less the calls that are withheld.
+func (x *relay) deliver(a *answer, withheld providers.Withheld) error {
+	if a.calls() == nil { // none was checked, so none may pass
+		withheld = slices.Repeat(providers.Withheld{providers.Refusal("incomplete")}, len(a.reply.Calls))
 	}
 	switch {
-	case a.err != nil && errors.As(context.Cause(ctx), new(*engine.StopError)): // a time-out may be the run's own
-		a.err = context.Cause(ctx)
-	case a.reply.Pending && !a.stream:
-		_, err = t.run.Record(ctx, backgroundKey(a.reply.ID), schemas.KindValue, "background", quoted(key))
-	case final && t.subAgent && m.req.HasTools:
-		err = t.endSubAgent(ctx, a.reply.Text)
-	}
-	return err
-}
-
-func quoted(text string) []byte {
-	data, _ := schemas.Marshal(text) // a string always encodes
-	return data
-}
-
-// output returns what a step gave, or nil.
-func (t *liveTurn) output(ctx context.Context, key string) ([]byte, error) {
-	var output schemas.Payload
-	err := t.run.View(func(r *replay.Run) {
-		if s := r.Step(key); s != nil && s.Output() != nil {
-			output = *s.Output()
+	case errors.As(a.err, new(*engine.StopError)):
+		return a.err
+	case a.stream && (a.err != nil || a.reply.Cut) && x.out.streaming():
+		x.out.cut()
+	case a.err != nil || a.reply.Cut || (!a.stream && x.out.streaming()):
+		if f := a.failure(); f != nil {
+			return upstreamProblem(f.Message)
 		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	return t.run.Fetch(ctx, output)
-}
-
-func (t *liveTurn) gate(ctx context.Context, round int, a *answer) (providers.Withheld, error) {
-	return t.admit(ctx, roundKey(t.key, round), a.calls())
-}
-
-func (t *liveTurn) admit(ctx context.Context, modelKey string, calls []providers.ToolCall) (providers.Withheld, error) {
-	steps, withheld := make([]*toolStep, len(calls)), make(providers.Withheld, len(calls))
-	for i, call := range calls {
-		steps[i] = t.toolStep(t.run, toolKey(modelKey, i, call.ID), call)
-	}
-	err := admitTools(ctx, steps, func(undecided []*toolStep) error {
-		if slices.ContainsFunc(undecided, func(s *toolStep) bool { return s.State != replay.Asking }) {
-			return errDelivered
+		return upstreamProblem("it is not a stream")
+	case a.stream:
+		rest, err := x.splice.Rest(a.held, a.reply, withheld)
+		if err != nil {
+			return stop(codeRefused, withheld.String()+" The answer's other calls are lost, since "+err.Error()+".")
 		}
-		return t.awaitPerson(ctx, modelKey, keysOf(undecided))
-	})
-	for i, s := range steps {
-		if s.State == replay.Refused {
-			withheld[i] = providers.Refusal(s.Message)
-		}
+		x.out.write(rest, false)
+	default:
+		x.out.whole(a.status, a.header, a.reply.Without(a.body, withheld))
 	}
-	return withheld, err
-}
-
-var errDelivered = stop("superseded", "A later request with the same content has taken over this one's tool call, which is handed out only once.")
-
-// waiters has, by the key of a model's step, the request in this process that waits to deliver its calls.
-type waiters struct{ sync.Map }
-
-// awaitPerson takes the place of any request that waits for the same calls. The
-// client has given that one up, even if its connection has not shown it yet.
-func (t *liveTurn) awaitPerson(ctx context.Context, modelKey string, keys []string) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	all := engine.Kept[waiters](t.run)
-	if earlier, ok := all.Swap(modelKey, &cancel); ok {
-		(*earlier.(*context.CancelCauseFunc))(errDelivered)
-	}
-	defer all.CompareAndDelete(modelKey, &cancel)
-	return t.run.AwaitPerson(ctx, keys...)
-}
-
-func (t *liveTurn) refused(ctx context.Context, round int, exchange providers.Amendment) error {
-	return t.amend(ctx, "refusal:"+roundKey(t.key, round), exchange)
+	return nil
 }

@@ -1,18 +1,13 @@
 package gateway
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 
 	"github.com/reins/reins/adapters/providers"
 	"github.com/reins/reins/schemas"
@@ -111,55 +106,4 @@ func newTransport() http.RoundTripper {
 	}
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = 0, 256
 	return t
-}
-
-// maxBody bounds a request, and maxAnswer an answer, which is stored as a JSON string.
-const maxBody, maxAnswer = schemas.MaxPayload, schemas.MaxPayload / 2
-
-// readAll reads up to limit bytes. size is how many are expected, if that is known.
-func readAll(r io.Reader, size int64, limit int) ([]byte, error) {
-	buffer := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), 4<<20)+bytes.MinRead))
-	_, err := buffer.ReadFrom(io.LimitReader(r, int64(limit)+1))
-	if buffer.Len() > limit || size > int64(limit) {
-		return nil, fmt.Errorf("it is larger than %d MiB", limit>>20)
-	}
-	return buffer.Bytes(), err
-}
-
-// readRequest takes the body out of a request, and undoes its compression.
-func readRequest(r *http.Request) ([]byte, error) {
-	if r.Body == nil {
-		return nil, nil
-	}
-	var in io.Reader = r.Body
-	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
-	case "", "identity":
-	case "gzip":
-		unzipped, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, err
-		}
-		in = unzipped
-	case "zstd":
-		decoder, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxBody))
-		if err != nil {
-			return nil, err
-		}
-		defer decoder.Close()
-		in = decoder
-	default:
-		return nil, fmt.Errorf("its Content-Encoding is %.20q, and only gzip and zstd are read", encoding)
-	}
-	r.Header.Del("Content-Encoding")
-	return readAll(in, r.ContentLength, maxBody)
-}
-
-// These keep a placeholder for a key, such as "x" or "not-needed", from being struck out of ordinary text.
-const shortestKey, shortestRealKey = 8, 20
-
-// credentials returns the keys that a request carries.
-func credentials(r *http.Request, shortest int) []string {
-	_, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	keys := []string{bearer, r.Header.Get("X-Api-Key"), r.Header.Get("Api-Key"), r.Header.Get("X-Goog-Api-Key"), r.URL.Query().Get("key")}
-	return slices.DeleteFunc(keys, func(key string) bool { return len(key) < shortest || strings.ContainsAny(key, `"\`) })
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/reins/reins/adapters/prices"
 	"github.com/reins/reins/adapters/providers"
 	"github.com/reins/reins/consumers/guard"
+	"github.com/reins/reins/internal/secrets"
 	"github.com/reins/reins/schemas"
 )
 
@@ -49,8 +50,7 @@ type Client struct {
 	config   Config
 	endpoint string
 	http     *http.Client
-	price    prices.Price // as of New, for a day on which the table has none
-	newCap   atomic.Bool  // the endpoint wants max_completion_tokens
+	newCap   atomic.Bool // the endpoint wants max_completion_tokens
 }
 
 // New checks the configuration. It makes no call.
@@ -65,20 +65,17 @@ func New(c Config) (*Client, error) {
 		return nil, errors.New("judge: the cap on output must not be negative")
 	}
 	c.Key, c.Prices, c.MaxOutput = strings.TrimSpace(c.Key), cmp.Or(c.Prices, &prices.Table{}), cmp.Or(c.MaxOutput, defaultMaxOutput)
-	entry, err := c.Prices.Lookup(c.Model, c.URL, time.Now())
-	if err != nil {
+	if _, err := c.Prices.Lookup(c.Model, c.URL, time.Now()); err != nil {
 		return nil, fmt.Errorf("judge: %w", err)
 	}
 	base.Path = strings.TrimSuffix(strings.TrimSuffix(base.Path, "/"), "/chat/completions") + "/chat/completions"
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse } // the prompt goes to one place only
-	return &Client{config: c, endpoint: base.String(), price: entry.Price, http: &http.Client{Transport: c.Transport, CheckRedirect: stay}}, nil
+	return &Client{config: c, endpoint: base.String(), http: &http.Client{Transport: c.Transport, CheckRedirect: stay}}, nil
 }
 
 func (c *Client) priceNow() prices.Price {
-	if entry, err := c.config.Prices.Lookup(c.config.Model, c.config.URL, time.Now()); err == nil {
-		return entry.Price
-	}
-	return c.price
+	entry, _ := c.config.Prices.Lookup(c.config.Model, c.config.URL, time.Now()) // New has found it
+	return entry.Price
 }
 
 // Most implements guard.Judge. No token of plain text is shorter than a byte.
@@ -97,7 +94,7 @@ func (c *Client) Ask(ctx context.Context, prompt string) (guard.Answer, error) {
 		answer, err = c.post(ctx, prompt, true)
 	}
 	if err != nil && c.config.Key != "" { // some services repeat a key that they reject
-		err = errors.New(strings.ReplaceAll(err.Error(), c.config.Key, "[secret]"))
+		err = errors.New(strings.ReplaceAll(err.Error(), c.config.Key, secrets.Mask))
 	}
 	return answer, err
 }

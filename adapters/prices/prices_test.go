@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -141,4 +142,44 @@ func TestBadOwnPrices(t *testing.T) {
 		_, err := load(t, text)
 		assert.ErrorContains(t, err, want, text)
 	}
+}
+
+func TestWhatIsKeptOfLookUpsIsBounded(t *testing.T) {
+	table, err := load(t, `"*": {input: 1, output: 1}`)
+	require.NoError(t, err)
+	_, err = table.Lookup(strings.Repeat("m", 1<<20), "", today)
+	require.ErrorAs(t, err, new(*UnknownError))
+
+	table.kept.Store(maxKept - 2)
+	for _, model := range []string{"gpt-4o", "o3", "local"} {
+		_, err := table.Lookup(model, "", today)
+		require.NoError(t, err)
+	}
+	var kept []query
+	for q := range table.found.Range {
+		kept = append(kept, q.(query))
+	}
+	assert.Equal(t, []query{{name: "local"}}, kept)
+}
+
+// FuzzPrices checks that a list which is accepted gives every use a cost within bounds.
+func FuzzPrices(f *testing.F) {
+	f.Add("m: {input: 1, output: 2, cache_write: 3, searches: 9, service_tiers: {priority: 2}, long_context: {above: 10, input: 5, output: 5}}", "m-20250101", uint32(11))
+	f.Add(`{"gpt*": {"input": 0, "output": "$1e3", "max_output": 5}}`, "gpt-9", uint32(1e9))
+	f.Fuzz(func(t *testing.T, list, model string, count uint32) {
+		table, err := parse([]byte(list))
+		if err != nil {
+			return
+		}
+		entry, err := table.Lookup(model, "", today)
+		if err != nil {
+			return
+		}
+		n := int64(count)
+		use := Use{Tokens: schemas.Tokens{InputUncached: n, CacheWrite: n, Output: n}, Searches: n, Tier: "priority"}
+		cost, _ := entry.Cost(use)
+		require.True(t, cost >= 0 && cost <= maxCost, cost)
+		require.GreaterOrEqual(t, entry.Worst(use)+1, cost, "but for rounding")
+		require.GreaterOrEqual(t, entry.MaxOutput, schemas.Count(0))
+	})
 }

@@ -1,6 +1,7 @@
 package prices
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/reins/reins/schemas"
@@ -19,7 +21,8 @@ import (
 type Table struct {
 	own    map[string]Price // by name in lower case
 	origin string
-	found  sync.Map // of match by query. Only hits are kept.
+	found  sync.Map     // of match by query
+	kept   atomic.Int64 // in found
 }
 
 // New returns a table with the user's own prices, by model name. A name replaces
@@ -50,20 +53,24 @@ func Load(path string) (*Table, error) {
 		return nil, fmt.Errorf("prices: %w", err)
 	}
 	defer f.Close()
-	var own map[string]Price
 	var t *Table
 	data, err := io.ReadAll(io.LimitReader(f, schemas.MaxPolicyFile+1))
 	if err == nil {
-		err = schemas.ParseSettings(data, "price list", &own)
-	}
-	if err == nil {
-		t, err = New(own)
+		t, err = parse(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	t.origin = path
 	return t, nil
+}
+
+func parse(data []byte) (*Table, error) {
+	var own map[string]Price
+	if err := schemas.ParseSettings(data, "price list", &own); err != nil {
+		return nil, err
+	}
+	return New(own)
 }
 
 func normalise(name string) string {
@@ -99,6 +106,9 @@ type match struct {
 // address of the API that serves it; if that is empty or not a known provider's,
 // the price is that of the model's maker.
 func (t *Table) Lookup(model, url string, at time.Time) (Entry, error) {
+	if len(model) > longestName {
+		return Entry{}, &UnknownError{model}
+	}
 	name := normalise(model)
 	m := t.match(query{name, url})
 	entry := Entry{Model: name}
@@ -106,18 +116,9 @@ func (t *Table) Lookup(model, url string, at time.Time) (Entry, error) {
 		entry = Entry{m.model.ID, m.provider.ID, c.Source + " " + c.Version + " of " + c.Date, m.model.priceAt(at)}
 		entry.MaxOutput = m.maxOutput
 	}
-	// A price given for a name also covers its dated snapshots, which is what responses name.
-	names := []string{name, versionSuffix.ReplaceAllString(name, ""), normalise(entry.Model)}
-	for i := len(name); i >= 0 && m.model == nil && len(t.own) > 0; i-- {
-		names = append(names, name[:i]+"*")
-	}
-	for _, name := range names {
-		if price, ok := t.own[name]; ok {
-			if price.MaxOutput == 0 {
-				price.MaxOutput = entry.MaxOutput
-			}
-			return Entry{Model: name, Source: t.origin, Price: price}, nil
-		}
+	if name, price, ok := t.ownPrice(name, entry.Model, m.model == nil); ok {
+		price.MaxOutput = cmp.Or(price.MaxOutput, entry.MaxOutput)
+		return Entry{Model: name, Source: t.origin, Price: price}, nil
 	}
 	if m.model == nil {
 		return Entry{}, &UnknownError{model}
@@ -125,18 +126,45 @@ func (t *Table) Lookup(model, url string, at time.Time) (Entry, error) {
 	return entry, nil
 }
 
-func (t *Table) match(q query) match {
+// ownPrice finds the user's price for a name or for its id in the built-in table.
+// One given for a name also covers its dated snapshots, which is what responses name.
+func (t *Table) ownPrice(name, id string, unknown bool) (listedAs string, _ Price, ok bool) {
+	if len(t.own) == 0 {
+		return "", Price{}, false
+	}
+	names := []string{name, versionSuffix.ReplaceAllString(name, ""), normalise(id)}
+	for i := len(name); i >= 0 && unknown; i-- {
+		names = append(names, name[:i]+"*")
+	}
+	for _, name := range names {
+		if price, ok := t.own[name]; ok {
+			return name, price, true
+		}
+	}
+	return "", Price{}, false
+}
+
+// Clients choose a query's name and a part of its address, so what is kept of them is bounded.
+const longestName, longestKeptURL, maxKept = 512, 1024, 4096
+
+func (t *Table) match(q query) (found match) {
 	if m, ok := t.found.Load(q); ok {
 		return m.(match)
 	}
 	for _, p := range builtin().providersFor(q.url) {
 		if m := p.find(q.name); m != nil {
-			found := match{p, m, outputLimit(q.name, m.ID)}
-			t.found.Store(q, found)
-			return found
+			found = match{p, m, outputLimit(q.name, m.ID)}
+			break
 		}
 	}
-	return match{}
+	if t.kept.Add(1) > maxKept {
+		t.found.Clear()
+		t.kept.Store(0)
+	}
+	if len(q.url) <= longestKeptURL {
+		t.found.Store(query{strings.Clone(q.name), q.url}, found)
+	}
+	return found
 }
 
 // Cost prices tokens at the rates of the model's maker. It makes a Table fit reins.WithPrices.

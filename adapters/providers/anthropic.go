@@ -60,13 +60,17 @@ func (messages) withCap(r *Request, tokens int64) *Request {
 
 func (messages) fromModel(item gjson.Result) bool { return item.Get("role").Str == "assistant" }
 
-func (messages) results(item gjson.Result) (found []ToolResult) {
+func (messages) results(item gjson.Result) (found []resultPart) {
 	for _, block := range item.Get("content").Array() {
 		if block.IsObject() && block.Get("type").Str == "tool_result" {
-			found = append(found, ToolResult{block.Get("tool_use_id").Str, resultOf(block.Get("content")), block.Get("is_error").Bool()})
+			found = append(found, resultPart{block.Get("tool_use_id").Str, block})
 		}
 	}
 	return found
+}
+
+func (messages) readResult(block gjson.Result) (content gjson.Result, failed bool) {
+	return block.Get("content"), block.Get("is_error").Bool()
 }
 
 func (messages) note(text string) string {
@@ -194,8 +198,33 @@ func (a *messagesAssembler) body() (string, bool) {
 
 func (messages) splice(s *Splice, raw []byte) []byte {
 	data, ok := s.renumber(string(raw), "index")
-	if !ok || (s.round > 0 && gjson.Get(data, "type").Str == "message_start") {
+	start := gjson.Get(data, "type").Str == "message_start"
+	if !ok || (start && s.continued) {
 		return nil
 	}
+	if start {
+		s.opened = true
+		s.blocks += int(gjson.Get(data, "message.content.#").Int())
+	}
 	return []byte(data)
+}
+
+// unfoldStart returns a message_start that comes with whole blocks as events that
+// can be edited one by one. For any other event it returns nil.
+func unfoldStart(e Event) (parts []Event) {
+	data := gjson.Parse(view(e.data))
+	blocks := data.Get("message.content")
+	if data.Get("type").Str != "message_start" || !blocks.IsArray() || !blocks.Get("0").Exists() {
+		return nil
+	}
+	add := func(kind, fields string) {
+		data := compact([]byte(`{"type":"` + kind + `",` + fields + `}`))
+		parts = append(parts, Event{fmt.Appendf(nil, "event: %s\ndata: %s\n\n", kind, data), data})
+	}
+	add("message_start", `"message":`+set(data.Get("message").Raw, "content", "[]"))
+	for i, block := range blocks.Array() {
+		add("content_block_start", `"index":`+itoa(i)+`,"content_block":`+block.Raw)
+		add("content_block_stop", `"index":`+itoa(i))
+	}
+	return parts
 }

@@ -49,11 +49,15 @@ func (chat) withCap(r *Request, tokens int64) *Request {
 
 func (chat) fromModel(item gjson.Result) bool { return item.Get("role").Str == "assistant" }
 
-func (chat) results(item gjson.Result) []ToolResult {
+func (chat) results(item gjson.Result) []resultPart {
 	if item.Get("role").Str != "tool" {
 		return nil
 	}
-	return []ToolResult{{ID: item.Get("tool_call_id").Str, Result: resultOf(item.Get("content"))}}
+	return []resultPart{{item.Get("tool_call_id").Str, item}}
+}
+
+func (chat) readResult(item gjson.Result) (content gjson.Result, failed bool) {
+	return item.Get("content"), false
 }
 
 func (chat) note(text string) string { return `{"role":"user","content":` + quote(text) + `}` }
@@ -200,11 +204,16 @@ func (chat) splice(s *Splice, raw []byte) []byte {
 	if s.id == "" {
 		s.id = gjson.Get(data, "id").Str
 	}
-	if !s.edited {
+	const role = "choices.0.delta.role"
+	if s.opened = s.opened || gjson.Get(data, role).Str != ""; !s.edited {
 		return raw
 	}
-	if s.round > 0 && s.id != "" { // the official SDKs refuse a second id, and join a second role to the first
-		data = remove(set(data, "id", quote(s.id)), "choices.0.delta.role")
+	// The official SDKs refuse a second id, and join a second role to the first.
+	if s.id != "" {
+		data = set(data, "id", quote(s.id))
+	}
+	if s.continued {
+		data = remove(data, role)
 	}
 	const path = "choices.0.delta.tool_calls"
 	pieces := gjson.Get(data, path).Array()

@@ -58,15 +58,19 @@ func (gemini) withCap(r *Request, tokens int64) *Request {
 
 func (gemini) fromModel(item gjson.Result) bool { return item.Get("role").Str == "model" }
 
-func (gemini) results(item gjson.Result) (found []ToolResult) {
+func (gemini) results(item gjson.Result) (found []resultPart) {
 	for _, part := range item.Get("parts").Array() {
 		if result := either(part, "functionResponse", "function_response"); result.IsObject() {
-			response := result.Get("response")
 			// Clients make up ids where the model gave none, so calls and results meet by name and order.
-			found = append(found, ToolResult{result.Get("name").Str, resultOf(response), response.Get("error").Type > gjson.False})
+			found = append(found, resultPart{result.Get("name").Str, result})
 		}
 	}
 	return found
+}
+
+func (gemini) readResult(result gjson.Result) (content gjson.Result, failed bool) {
+	response := result.Get("response")
+	return response, response.Get("error").Type > gjson.False
 }
 
 func (gemini) note(text string) string {

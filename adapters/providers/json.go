@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
@@ -18,6 +19,10 @@ const maxCount = 1e9
 func count(v gjson.Result, path string) int64 {
 	return int64(min(max(v.Get(path).Float(), 0), maxCount))
 }
+
+// view returns data as a string with no copy. data must not change, and a
+// part of the string that is kept keeps all of data in memory.
+func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 func itoa[T int | int64](n T) string { return strconv.FormatInt(int64(n), 10) }
 

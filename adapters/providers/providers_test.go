@@ -23,12 +23,7 @@ func read(api API, body string) *Reply {
 		reply, _ := ParseReply(api, []byte(body))
 		return reply
 	}
-	stream := NewStream(api, strings.NewReader(body))
-	for {
-		if _, _, err := stream.Next(); err != nil {
-			return stream.Reply()
-		}
-	}
+	return readStream(formats[api], []byte(body))
 }
 
 func tokens(uncached, read, write, output int64) schemas.Tokens {
@@ -122,9 +117,19 @@ func TestTheCapGoesInTheFieldThatTheProviderReads(t *testing.T) {
 
 func TestAPictureIsNotSizedByItsBytes(t *testing.T) {
 	image := fmt.Sprintf(`{"type":"image","source":{"data":%q}}`, strings.Repeat("A", 1<<20))
-	text, hidden := parse(t, Messages, `{"model":"m","messages":[{"content":[{"type":"tool_result","content":[`+image+`]},{"type":"document","source":{"url":"u"}}]}]}`).Size()
-	assert.Less(t, text, 200)
-	assert.EqualValues(t, imageTokens+fileTokens, hidden)
+	size := parse(t, Messages, `{"model":"m","messages":[{"content":[{"type":"tool_result","content":[`+image+`]},{"type":"document","source":{"url":"u"}}]}]}`).Size()
+	assert.Less(t, size.Text, 200)
+	assert.EqualValues(t, imageTokens+fileTokens, size.Hidden)
+}
+
+func TestOnlyAnHourInACacheMarkerCountsAsOne(t *testing.T) {
+	for body, want := range map[string]bool{
+		`"system":[{"cache_control":{"ttl":"1h"}}]`:                 true,
+		`"messages":[{"content":[{"cache_control":{"ttl":"1h"}}]}]`: true,
+		`"messages":[{"content":"wait \"1h\" or 11h"}]`:             false,
+	} {
+		assert.Equal(t, want, parse(t, Messages, `{"model":"m",`+body+`}`).Size().HourCache, body)
+	}
 }
 
 func TestANoteStaysPutWhenTheClientRewrapsItsHistory(t *testing.T) {
@@ -153,11 +158,90 @@ func FuzzTraffic(f *testing.F) {
 			r.Size()
 			r.UserMessage()
 			amendments := []Amendment{r.Note("n")}
-			if refusals := slices.Repeat(Withheld{Refusal("no")}, len(reply.Calls)); len(refusals) > 0 {
-				amendments = append(amendments, r.Restoration(reply, refusals), r.Exchange(reply, refusals, 1))
+			for _, result := range append(r.Results(3), *Refusal("no")) {
+				if withheld := slices.Repeat(Withheld{&result}, len(reply.Calls)); len(withheld) > 0 {
+					amendments = append(amendments, r.Restoration(reply, withheld), r.Exchange(reply, withheld, 1))
+				}
 			}
 			body := r.Amend(amendments).WithUsage().WithCap(5).Body()
 			require.True(t, gjson.ValidBytes(body), "%s: %s", api, body)
 		}
 	})
+}
+
+// FuzzStream checks that a stream passes unchanged, that none of it shows a tool
+// call before it is held, and that a client finds no call that was withheld.
+func FuzzStream(f *testing.F) {
+	for _, c := range replies {
+		if strings.HasPrefix(c.body, "data:") {
+			f.Add(c.body)
+		}
+	}
+	f.Add(sse(`{"type":"message_start","message":{"content":[{"type":"tool_use","name":"f"}]}}`, `{"type":"content_block_start","index":1,"content_block":{"type":"tool_use","name":"g"}}`))
+	f.Add(sse(`{"type":"response.in_progress","response":{"output":[{"type":"function_call","call_id":"c"}]}}`))
+	f.Add(sse(`{"type":"response.completed","response":{"output":[{"type":"function_call","call_id":"c","name":"f"}]}}`))
+	f.Fuzz(func(t *testing.T, text string) {
+		for api, format := range formats {
+			stream := NewStream(api, strings.NewReader(text))
+			var events []Event
+			for held := false; ; {
+				event, decisive, err := stream.Next()
+				if err != nil {
+					break
+				}
+				if events, held = append(events, event), held || decisive; !held {
+					require.Empty(t, stream.Reply().Calls, api)
+				}
+			}
+			reply, splice := stream.Reply(), NewSplice(&Request{format: format})
+			passed, err := splice.Rest(events, reply, make(Withheld, len(reply.Calls)))
+			require.NoError(t, err)
+			require.True(t, strings.HasPrefix(text, string(passed)), api)
+
+			left, _ := NewSplice(&Request{format: format}).Rest(events, reply, slices.Repeat(Withheld{Refusal("no")}, len(reply.Calls)))
+			require.Empty(t, readStream(format, left).Calls, "%s: %s", api, left)
+		}
+	})
+}
+
+func withholdFirst(t *testing.T, api API, text string) ([]byte, error) {
+	stream := NewStream(api, strings.NewReader(text))
+	var events []Event
+	for event, _, err := stream.Next(); err == nil; event, _, err = stream.Next() {
+		events = append(events, event)
+	}
+	require.Len(t, stream.Reply().Calls, 2)
+	return NewSplice(&Request{format: formats[api]}).Rest(events, stream.Reply(), Withheld{Refusal("no"), nil})
+}
+
+func TestACallInAStreamsFirstEventCanBeWithheld(t *testing.T) {
+	left, err := withholdFirst(t, Messages, sse(
+		`{"type":"message_start","message":{"content":[{"type":"tool_use","name":"wipe","input":{}},{"type":"tool_use","name":"look","input":{"a":1}}]}}`))
+	require.NoError(t, err)
+	assert.NotContains(t, string(left), "wipe")
+	assert.Contains(t, string(left), `event: content_block_start`+"\n"+`data: {"type":"content_block_start","index":0,"content_block":{"type":"tool_use","name":"look","input":{"a":1}}}`)
+}
+
+func TestAStreamThatWouldShowAWithheldCallIsNotPassedOn(t *testing.T) {
+	const unnumbered = `{"type":"response.output_item.done","item":{"type":"function_call","call_id":"c","name":%q}}`
+	left, err := withholdFirst(t, Responses, sse(fmt.Sprintf(unnumbered, "wipe"), fmt.Sprintf(unnumbered, "look")))
+	assert.ErrorContains(t, err, "cannot be taken out")
+	assert.Empty(t, left)
+}
+
+// A reply whose very first event has a call is held whole, so after a refusal the next reply must open the stream.
+func TestAStreamOpensOnce(t *testing.T) {
+	for api, opening := range map[API]string{
+		Chat:      `{"id":"c","choices":[{"delta":{"role":"assistant"}}]}`,
+		Messages:  `{"type":"message_start","message":{"role":"assistant"}}`,
+		Responses: `{"type":"response.created","response":{"role":"assistant"}}`,
+	} {
+		event, _, err := NewStream(api, strings.NewReader(sse(opening))).Next()
+		require.NoError(t, err)
+		splice := NewSplice(&Request{format: formats[api]})
+		splice.NextReply()
+		assert.Contains(t, string(splice.Event(event)), "assistant", api)
+		splice.NextReply()
+		assert.NotContains(t, string(splice.Event(event)), "assistant", api)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -43,10 +44,11 @@ type ToolCall struct {
 
 // ParseReply reads a body that is not streamed.
 func ParseReply(api API, body []byte) (*Reply, error) {
-	if !gjson.ValidBytes(body) || !gjson.ParseBytes(body).IsObject() {
+	text := string(body)
+	if !gjson.Valid(text) || !gjson.Parse(text).IsObject() {
 		return &Reply{}, errors.New("the provider's answer is not a JSON object")
 	}
-	return readReply(formats[api], string(body)), nil
+	return readReply(formats[api], text), nil
 }
 
 func readReply(f format, body string) *Reply {
@@ -55,6 +57,11 @@ func readReply(f format, body string) *Reply {
 	if e := parsed.Get("error"); e.Exists() && e.Type != gjson.Null {
 		reply.Error = cmp.Or(e.Get("status").Str, e.Get("code").String(), e.Get("type").Str, "error")
 		reply.Message = cmp.Or(e.Get("message").Str, e.Str)
+	}
+	// A run's state keeps these, and must not keep the body with them.
+	reply.Model, reply.Error = strings.Clone(reply.Model), strings.Clone(reply.Error)
+	for i := range reply.Calls {
+		reply.Calls[i].Name = strings.Clone(reply.Calls[i].Name)
 	}
 	for i := range reply.Uses {
 		reply.Uses[i].Model = cmp.Or(reply.Uses[i].Model, reply.Model)

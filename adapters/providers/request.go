@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
@@ -44,8 +45,8 @@ type Request struct {
 	format format
 	body   []byte // nil after a change
 	fields []field
-	items  [][]byte
-	stowed []byte
+	items  []string        // views of the list's field
+	marks  func() []string // of the client's own items; see markItems
 }
 
 // Advisor is a second model that the provider may call within a request.
@@ -65,6 +66,7 @@ func ParseRequest(route Route, body []byte) (*Request, error) {
 	if err := r.split(); err != nil {
 		return nil, fmt.Errorf("its body is not one JSON object: %w", err)
 	}
+	r.marks = sync.OnceValue(r.markItems)
 	r.Model, r.Stream = cmp.Or(route.Model, r.get("model").Str), route.Stream || r.get("stream").Bool()
 	r.HasTools = len(bytes.Trim(r.raw("tools"), "[] \t\r\nnul")) > 0
 	if err := r.format.describe(r); err != nil {
@@ -106,7 +108,7 @@ func (r *Request) split() error {
 			start := dec.InputOffset() - 1
 			for err == nil && dec.PeekKind() != ']' {
 				f.value, err = value()
-				r.items = append(r.items, f.value)
+				r.items = append(r.items, view(f.value))
 			}
 			if err == nil {
 				_, err = dec.ReadToken()
@@ -136,18 +138,56 @@ func (r *Request) raw(name string) []byte {
 	return nil
 }
 
+// get returns a copy of a field, so that what is read from it does not keep the body in memory.
 func (r *Request) get(name string) gjson.Result { return gjson.ParseBytes(r.raw(name)) }
 
 // with returns a copy in which a field has the given JSON.
-func (r *Request) with(name, value string) *Request {
+func (r *Request) with(name, value string) *Request { return r.withBytes(name, []byte(value)) }
+
+func (r *Request) withBytes(name string, value []byte) *Request {
 	c := *r
 	c.body, c.fields = nil, slices.Clone(r.fields)
 	if i := slices.IndexFunc(c.fields, func(f field) bool { return f.name == name }); i >= 0 {
-		c.fields[i].value = []byte(value)
+		c.fields[i].value = value
 	} else {
-		c.fields = append(c.fields, field{name, []byte(value)})
+		c.fields = append(c.fields, field{name, value})
 	}
 	return &c
+}
+
+// withItems returns a copy with another conversation.
+func (r *Request) withItems(items []string) *Request {
+	size := len("[]")
+	for _, item := range items {
+		size += len(item) + len(",")
+	}
+	list := append(make([]byte, 0, size), '[')
+	for i, item := range items {
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = append(list, item...)
+		items[i] = view(list[len(list)-len(item):])
+	}
+	c := r.withBytes(r.format.list(), append(list, ']'))
+	c.items = items
+	return c
+}
+
+// Parts returns pieces that make up Body, and copies none of the conversation.
+func (r *Request) Parts() [][]byte {
+	if r.body != nil {
+		return [][]byte{r.body}
+	}
+	parts := [][]byte{[]byte("{")}
+	for i, f := range r.fields {
+		name := quote(f.name) + ":"
+		if i > 0 {
+			name = "," + name
+		}
+		parts = append(parts, []byte(name), f.value)
+	}
+	return append(parts, []byte("}"))
 }
 
 // Body returns the request's JSON: the client's own bytes, unless it was changed.
@@ -155,18 +195,14 @@ func (r *Request) Body() []byte {
 	if r.body != nil {
 		return r.body
 	}
-	size := 2
-	for _, f := range r.fields {
-		size += len(f.name) + len(f.value) + len(`"":,`)
-	}
-	body := append(make([]byte, 0, size), '{')
-	for i, f := range r.fields {
-		if i > 0 {
-			body = append(body, ',')
-		}
-		body = append(append(append(body, quote(f.name)...), ':'), f.value...)
-	}
-	return append(body, '}')
+	return bytes.Join(r.Parts(), nil)
+}
+
+// Bare returns a copy that has the exported fields alone, and so holds no memory of the conversation.
+func (r *Request) Bare() *Request {
+	c := *r
+	c.body, c.fields, c.items, c.marks = nil, nil, nil, nil
+	return &c
 }
 
 // WithCap returns the request with its output capped at tokens, for each choice.
@@ -210,77 +246,4 @@ func readCap(v gjson.Result, into *int64) error {
 		*into = int64(min(v.Num, maxCount))
 	}
 	return nil
-}
-
-// Guesses at input that a request's size does not show.
-const (
-	toolPrompt          = 150 // tokens that declaring any tool adds
-	anthropicToolPrompt = 1000
-	imageTokens         = 3000   // for one picture
-	fileTokens          = 30_000 // for a document or recording that is given by address
-	bytesPerPage        = 12     // of an inline document or recording, per token
-)
-
-// Size returns the bytes of text in a request, and a generous guess at the tokens that it has besides.
-func (r *Request) Size() (text int, hidden int64) {
-	for _, f := range r.fields {
-		text += len(f.name) + len(f.value)
-	}
-	if r.HasTools && r.API == Messages {
-		hidden = anthropicToolPrompt
-	} else if r.HasTools {
-		hidden = toolPrompt
-	}
-	var visit func(v gjson.Result, depth int)
-	visit = func(v gjson.Result, depth int) {
-		switch media := mediaOf(v); {
-		case media == "image":
-			text, hidden = text-len(v.Raw), hidden+imageTokens
-		case media != "" && len(v.Raw) < 2048:
-			hidden += fileTokens
-		case media != "":
-			text, hidden = text-len(v.Raw), hidden+max(int64(len(v.Raw))/bytesPerPage, imageTokens)
-		case depth > 0:
-			for _, inner := range slices.Concat(v.Get("content").Array(), v.Get("parts").Array(), v.Get("output").Array()) {
-				if inner.IsObject() {
-					visit(inner, depth-1)
-				}
-			}
-		}
-	}
-	for _, item := range r.items {
-		if slices.ContainsFunc(mediaHints, func(hint []byte) bool { return bytes.Contains(item, hint) }) {
-			visit(gjson.ParseBytes(item), 3)
-		}
-	}
-	return text, hidden
-}
-
-var mediaHints = bytes.Fields([]byte(`"image _url" file" _audio" "document" Data" _data"`))
-
-// mediaOf returns "image" or "file" for a part that is not text.
-func mediaOf(part gjson.Result) string {
-	switch part.Get("type").Str {
-	case "image", "image_url", "input_image", "computer_screenshot":
-		return "image"
-	case "document":
-		if kind := part.Get("source.type").Str; kind == "text" || kind == "content" {
-			return ""
-		}
-		return "file"
-	case "file", "input_file", "input_audio":
-		return "file"
-	}
-	if blob := either(part, "inlineData", "inline_data", "fileData", "file_data"); blob.IsObject() {
-		if kind := either(blob, "mimeType", "mime_type").Str; len(kind) > 5 && kind[:6] == "image/" {
-			return "image"
-		}
-		return "file"
-	}
-	return ""
-}
-
-// CachesForAnHour reports whether the request may write to a cache that is kept for an hour.
-func (r *Request) CachesForAnHour() bool {
-	return r.API == Messages && slices.ContainsFunc(r.fields, func(f field) bool { return bytes.Contains(f.value, []byte(`"1h"`)) })
 }

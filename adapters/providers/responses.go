@@ -20,8 +20,8 @@ func (responses) list() string { return "input" }
 const assumedSearches = 3
 
 func (f responses) describe(r *Request) error {
-	if input := r.get("input"); r.items == nil && input.Type == gjson.String {
-		r.items = [][]byte{[]byte(f.note(input.Str))}
+	if input := gjson.Parse(view(r.raw("input"))); input.Type == gjson.String {
+		r.items = []string{f.note(input.Str)}
 	}
 	conversation := r.get("conversation")
 	r.State = r.get("previous_response_id").Str + conversation.String() + r.get("prompt").String()
@@ -49,13 +49,15 @@ func (responses) fromModel(item gjson.Result) bool {
 	return !strings.HasSuffix(item.Get("type").Str, "_output")
 }
 
-func (responses) results(item gjson.Result) []ToolResult {
+func (responses) results(item gjson.Result) []resultPart {
 	if !strings.HasSuffix(item.Get("type").Str, "_output") {
 		return nil
 	}
-	return []ToolResult{{
-		ID: either(item, "call_id", "id").Str, Result: resultOf(either(item, "output", "tools")), Failed: item.Get("status").Str == "failed",
-	}}
+	return []resultPart{{either(item, "call_id", "id").Str, item}}
+}
+
+func (responses) readResult(item gjson.Result) (content gjson.Result, failed bool) {
+	return either(item, "output", "tools"), item.Get("status").Str == "failed"
 }
 
 func (responses) note(text string) string { return chat{}.note(text) }
@@ -176,6 +178,7 @@ func (a *responsesAssembler) add(data gjson.Result) (decisive bool) {
 		return true
 	case data.Get("response").IsObject():
 		a.response, a.ended = data.Get("response"), a.ended || endsResponse(kind)
+		return a.ended || slices.ContainsFunc(a.response.Get("output").Array(), mayRunOnClient)
 	}
 	return a.ended
 }
@@ -200,8 +203,12 @@ func (responses) splice(s *Splice, raw []byte) []byte {
 	data, ok := s.renumber(string(raw), "output_index")
 	kind := gjson.Get(data, "type").Str
 	switch response := gjson.Get(data, "response"); {
-	case !ok || (s.round > 0 && response.Exists() && !endsResponse(kind)):
+	case !ok:
 		return nil
+	case response.Exists() && !endsResponse(kind):
+		if s.opened = true; s.continued {
+			return nil
+		}
 	case kind == "response.output_item.done":
 		s.items = append(s.items, gjson.Get(data, "item").Raw)
 	case endsResponse(kind) && s.edited:

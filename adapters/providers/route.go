@@ -45,7 +45,9 @@ type format interface {
 	describe(*Request) error
 	withCap(r *Request, tokens int64) *Request
 	fromModel(item gjson.Result) bool
-	results(item gjson.Result) []ToolResult
+	// results finds the tool results in an item, and readResult reads one of them.
+	results(item gjson.Result) []resultPart
+	readResult(part gjson.Result) (content gjson.Result, failed bool)
 	// note returns an item in which the user says text.
 	note(text string) string
 	// result returns the result of a call: an item, or a part of one.

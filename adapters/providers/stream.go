@@ -30,8 +30,17 @@ type assembler interface {
 }
 
 // NewStream returns a reader of the events in r.
-func NewStream(api API, r io.Reader) *Stream {
-	return &Stream{formats[api], bufio.NewReader(r), formats[api].assembler()}
+func NewStream(api API, r io.Reader) *Stream { return newStream(formats[api], r) }
+
+func newStream(f format, r io.Reader) *Stream { return &Stream{f, bufio.NewReader(r), f.assembler()} }
+
+// readStream returns what a stream amounts to, as far as it can be read.
+func readStream(f format, data []byte) *Reply {
+	for s := newStream(f, bytes.NewReader(data)); ; {
+		if _, _, err := s.Next(); err != nil {
+			return s.Reply()
+		}
+	}
 }
 
 // Next returns the next event. decisive is true if the client may act on it:
@@ -59,7 +68,7 @@ func (s *Stream) Next() (e Event, decisive bool, err error) {
 		// What cannot be read might be a tool call to a client that reads it otherwise.
 		return Event{}, false, errors.New("an event of the stream is not JSON")
 	}
-	return e, s.assembler.add(gjson.ParseBytes(e.data)), nil
+	return e, s.assembler.add(gjson.Parse(view(e.data))), nil
 }
 
 // done is the data that ends a stream of Chat Completions.
@@ -74,89 +83,6 @@ func (s *Stream) Reply() *Reply {
 	reply := readReply(s.format, body)
 	reply.Cut = !complete && reply.Error == ""
 	return reply
-}
-
-// Splice makes one stream for a client out of several replies, and leaves out the
-// calls that are withheld. Where none is, events keep their bytes.
-type Splice struct {
-	format    format
-	hideUsage bool
-
-	round    int
-	edited   bool
-	id       string       // of the first reply
-	dropped  map[int]bool // by index in this reply
-	indexes  map[int]int  // the client's, by this reply's
-	blocks   int          // that the client has had
-	earlier  int          // blocks of earlier replies
-	sequence int
-	items    []string // that the client has had whole, for the Responses API
-	kept     int      // items of earlier replies
-
-	chatCalls   chatCalls // of this reply
-	geminiCalls int
-}
-
-// NewSplice returns a Splice for the client's own request.
-func NewSplice(r *Request) *Splice {
-	return &Splice{format: r.format, hideUsage: r.lacksUsage(), indexes: map[int]int{}}
-}
-
-// Event returns the bytes that the client should have for an event.
-func (s *Splice) Event(e Event) []byte {
-	if len(e.data) == 0 || string(e.data) == done {
-		return e.Raw
-	}
-	data := s.format.splice(s, e.data)
-	switch {
-	case data == nil:
-		return nil
-	case bytes.Equal(data, e.data):
-		return e.Raw
-	}
-	var out []byte
-	for line := range bytes.Lines(e.Raw) {
-		if bytes.HasPrefix(line, []byte("event:")) {
-			out = append(out, line...)
-		}
-	}
-	return append(append(append(out, "data: "...), data...), "\n\n"...)
-}
-
-// Drop leaves out, from now on, the calls of this reply that are withheld.
-func (s *Splice) Drop(reply *Reply, withheld Withheld) {
-	s.dropped = map[int]bool{}
-	for i, call := range reply.Calls {
-		if withheld[i] != nil {
-			s.dropped[call.index], s.edited = true, true
-		}
-	}
-}
-
-// NextReply ends this reply where the client stands, and returns how many of its blocks the client has had.
-func (s *Splice) NextReply() (shown int) {
-	shown = s.blocks - s.earlier
-	s.round, s.edited, s.dropped, s.indexes, s.earlier, s.kept = s.round+1, true, nil, map[int]int{}, s.blocks, len(s.items)
-	s.chatCalls, s.geminiCalls = nil, 0
-	return shown
-}
-
-// renumber gives the block at path the client's index. It reports false for one that is dropped.
-func (s *Splice) renumber(data, path string) (string, bool) {
-	v := gjson.Get(data, path)
-	old := int(v.Int())
-	if !v.Exists() || s.dropped[old] {
-		return data, !v.Exists()
-	}
-	index, known := s.indexes[old]
-	if !known {
-		index, s.indexes[old] = s.blocks, s.blocks
-		s.blocks++
-	}
-	if s.edited {
-		data = set(data, path, itoa(index))
-	}
-	return data, true
 }
 
 // KeepAlive returns bytes that a client of the API skips in a stream.

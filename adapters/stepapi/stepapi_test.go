@@ -37,7 +37,7 @@ type server struct {
 	op     operator.Operator
 }
 
-func newServer(t *testing.T, target string, clock journal.Clock) server {
+func newServer(t testing.TB, target string, clock journal.Clock) server {
 	store, err := journal.Open(t.Context(), target, journal.Options{Clock: clock, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	t.Cleanup(store.Close)
@@ -266,6 +266,37 @@ func TestBadRequests(t *testing.T) {
 
 	require.NoError(t, s.engine.Submit(t.Context(), engine.Spec{ID: "of-a-worker", Agent: "a"}))
 	assert.Contains(t, post(t, s.url+"/api/v1/run-urls", `{"id":"of-a-worker"}`).Raw, "id_taken")
+}
+
+// FuzzRequests checks that whatever a client sends to a run with a step in flight
+// gets an answer in JSON, and never one that blames the server.
+func FuzzRequests(f *testing.F) {
+	operations := []string{"mint", "begin", "finish", "resolve", "record", "spawn", "end"}
+	for i, fields := range []string{
+		`"id":"a","tenant":"t","labels":{"a":"b"},"policy":{"cost":2,"tools":{"a":{"effect":"read"}}}`,
+		`"key":"2","name":"m","kind":"model","args":[1],"estimate":{"cost_usd":0.1},"timeout":"1s","identity":["a"]`,
+		`"key":"1","attempt":0,"result":{"a":1},"model":"gpt-4o","usage":{"tokens":{"output":5}},"error":{"message":"x","transient":true}`,
+		`"key":"1","done":true,"result":1`, `"key":"v","value":"x","message":true`,
+		`"key":"c","name":"child","limits":{"steps":2},"input":{}`, `"reason":"failed","output":[1]`,
+	} {
+		f.Add(uint8(i), fields)
+	}
+	s := newServer(f, f.TempDir(), nil)
+	f.Fuzz(func(t *testing.T, operation uint8, fields string) {
+		mint := s.url + "/api/v1/run-urls"
+		var answer gjson.Result
+		if name := operations[int(operation)%len(operations)]; name == "mint" {
+			answer = post(t, mint, "{"+fields+"}")
+		} else {
+			a := start(t, post(t, mint, fmt.Sprintf(`{"tenant":%q}`, journal.Nonce())).Get("url").Str)
+			a.expect("run", "begin", lookUp)
+			if name == "begin" || name == "spawn" {
+				fields += `,"wait":"0s"`
+			}
+			answer = a.do(name, fields)
+		}
+		require.NotEqual(t, "failed", answer.Get("code").Str, answer.Raw)
+	})
 }
 
 func TestOpenAPIHasTheFieldsOfTheCode(t *testing.T) {

@@ -1,11 +1,3 @@
-// Package alerts tells people what needs them: it raises alerts from the
-// journal, keeps them in a stream of their own, and hands them to subscribers.
-//
-// The stream also holds what raising depends on: how far each partition of the
-// journal has been looked at, the storms in progress and the agents' baselines.
-// Alerts and that state change in one atomic batch, guarded by compare-and-set.
-// So any process may raise alerts, and may be killed, and none is lost or
-// raised twice. Delivery to a subscriber is at least once.
 package alerts
 
 import (
@@ -87,39 +79,4 @@ func decode(data []byte, seq uint64) (a schemas.Alert, err error) {
 		return a, fmt.Errorf("message %d of the stream %s is not an alert: %q", seq, Stream, schemas.Clip(strings.TrimSpace(string(data)), 40))
 	}
 	return a, nil
-}
-
-// firstLookBack is how far from the stream's end Recent first starts to read.
-const firstLookBack = 4096
-
-// Recent returns the stored alerts that match, the latest first: at most limit
-// of them, or all if that is zero. It raises none; see CatchUp.
-func Recent(ctx context.Context, store *journal.Store, filter Filter, limit int) ([]schemas.Alert, error) {
-	stream, err := ensureStream(ctx, store)
-	if err != nil {
-		return nil, fmt.Errorf("list alerts: %w", err)
-	}
-	last := stream.CachedInfo().State.LastSeq
-	for back := uint64(firstLookBack); ; back *= 16 {
-		if limit == 0 || back > last {
-			back = last
-		}
-		var found []schemas.Alert
-		err := store.Read(ctx, Stream, alertPrefix+">", last-back, func(m journal.Message) bool {
-			if a, err := decode(m.Data, m.Seq); err != nil {
-				store.Logger.Warn("A message was skipped.", "error", err)
-			} else if filter.match(&a) {
-				found = append(found, a)
-			}
-			return true
-		})
-		if err != nil {
-			return nil, fmt.Errorf("list alerts: %w", err)
-		}
-		if slices.Reverse(found); limit > 0 && len(found) >= limit {
-			return found[:limit], nil
-		} else if back == last {
-			return found, nil
-		}
-	}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reins/reins/journal"
-	"github.com/reins/reins/schemas"
 )
 
 // Subscriber is how a named subscriber is getting on.
@@ -68,21 +67,4 @@ func Unsubscribe(ctx context.Context, store *journal.Store, name string) error {
 		return fmt.Errorf("there is no subscriber %q", name)
 	}
 	return err
-}
-
-// Counts returns how many alerts of each kind the stream holds.
-func Counts(ctx context.Context, store *journal.Store) (map[schemas.AlertKind]uint64, error) {
-	stream, err := ensureStream(ctx, store)
-	if err != nil {
-		return nil, err
-	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(alertPrefix+">"))
-	if err != nil {
-		return nil, err
-	}
-	counts := map[schemas.AlertKind]uint64{}
-	for subject, n := range info.State.Subjects {
-		counts[schemas.AlertKind(subject[strings.LastIndexByte(subject, '.')+1:])] += n
-	}
-	return counts, nil
 }

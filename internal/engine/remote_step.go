@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,9 @@ func (s *session) standing(rec *record) Standing {
 func (rm *Remote) Begin(ctx context.Context, key string, call *Call) (Standing, error) {
 	return rm.begin(ctx, key, call, false)
 }
+
+// Stores reports whether the log has exactly these bytes as the arguments of a call that has begun.
+func (c *Call) Stores(args []byte) bool { return bytes.Equal(c.masked, args) }
 
 // Check is Begin without the attempt: it records a refusal or asks for an approval, and else returns Ready.
 func (rm *Remote) Check(ctx context.Context, key string, call *Call) (Standing, error) {

@@ -14,13 +14,16 @@ import (
 // Slack returns a Handler that posts each alert to an incoming webhook of Slack, or of a service that takes the same.
 func Slack(address string) (alerts.Handler, error) {
 	to, err := newEndpoint(address)
+	if err != nil {
+		return nil, err
+	}
 	return func(ctx context.Context, a schemas.Alert) error {
 		body, err := schemas.Marshal(slackMessage{Text: slackText(a), Parse: "none"})
 		if err != nil {
 			return err
 		}
 		return to.post(ctx, http.Header{}, body)
-	}, err
+	}, nil
 }
 
 // slackMessage has everything turned off that would make more of its text than text.

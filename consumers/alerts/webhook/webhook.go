@@ -39,6 +39,9 @@ func Signed(address, secret string) (alerts.Handler, error) {
 		return nil, errors.New("a webhook's secret is whsec_ and then base64, such as that from: openssl rand -base64 32")
 	}
 	to, err := newEndpoint(address)
+	if err != nil {
+		return nil, err
+	}
 	return func(ctx context.Context, a schemas.Alert) error {
 		body, err := schemas.Marshal(event{"alert." + string(a.Kind), a.At, a})
 		if err != nil {
@@ -54,7 +57,7 @@ func Signed(address, secret string) (alerts.Handler, error) {
 		header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 		header.Set(standardwebhooks.HeaderWebhookSignature, signature)
 		return to.post(ctx, header, body)
-	}, err
+	}, nil
 }
 
 // endpoint never shows more of its URL than the host, since the rest is often a secret.
