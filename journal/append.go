@@ -13,21 +13,35 @@ import (
 
 // outgoing is an encoded commit on its way to its log.
 type outgoing struct {
-	subject string
-	data    []byte
-	signal  bool   // it goes without compare-and-set
-	after   uint64 // otherwise, the sequence number at which the log must end
+	subject   string
+	data      []byte
+	after     uint64 // the sequence number at which the log must end
+	unguarded bool   // unless this is set
+	base      uint64 // of the log's latest base commit, if any
+	isBase    bool
 }
+
+// baseHeader tells a reader of a log's last message where to start: at a
+// sequence number, or with thisBase at that very message.
+const baseHeader, thisBase = "Reins-Base", "this"
 
 // fill makes msg the commit's message. It reuses what msg has of an earlier one.
 func (o *outgoing) fill(msg *nats.Msg) *nats.Msg {
-	if msg.Subject, msg.Data = o.subject, o.data; o.signal {
+	if msg.Subject, msg.Data = o.subject, o.data; o.unguarded {
 		return msg
 	}
 	if msg.Header == nil {
 		msg.Header = nats.Header{jetstream.ExpectedLastSubjSeqHeader: {""}}
 	}
 	msg.Header[jetstream.ExpectedLastSubjSeqHeader][0] = strconv.FormatUint(o.after, 10)
+	switch {
+	case o.isBase:
+		msg.Header.Set(baseHeader, thisBase)
+	case o.base != 0:
+		msg.Header.Set(baseHeader, strconv.FormatUint(o.base, 10))
+	default:
+		msg.Header.Del(baseHeader)
+	}
 	return msg
 }
 
@@ -73,7 +87,7 @@ const (
 )
 
 func (a *appender) append(o outgoing, alone bool) (uint64, error) {
-	if alone || o.signal || a.store.Replicas > 1 {
+	if alone || o.unguarded || a.store.Replicas > 1 {
 		return a.sendAlone(&o)
 	}
 	a.mu.Lock()

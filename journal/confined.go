@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 // reaches refuses a tenant, given as a token, that the credentials are not for.
@@ -44,17 +42,8 @@ func (s *Store) lastWhenConfined(ctx context.Context, stream, subject string) (s
 		}
 		break // a full store refuses a write before it looks at that, and must still be read
 	}
-	return s.lastOnAnyReplica(ctx, stream, subject)
-}
-
-// lastOnAnyReplica uses the one form of get that permissions can confine to a
-// subject. On a cluster its answer may lag.
-func (s *Store) lastOnAnyReplica(ctx context.Context, stream, subject string) (uint64, error) {
-	reply, err := s.Conn.RequestWithContext(ctx, "$JS.API.DIRECT.GET."+stream+"."+subject, nil)
-	if err != nil || reply.Header.Get("Status") == "404" {
-		return 0, err
-	}
-	return strconv.ParseUint(reply.Header.Get(jetstream.SequenceHeader), 10, 64)
+	m, err := s.lastOnAnyReplica(ctx, stream, subject)
+	return m.Seq, err
 }
 
 // denial is the server's word that the credentials do not reach a subject. It

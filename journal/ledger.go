@@ -30,7 +30,7 @@ func (s *Store) Ledger(ctx context.Context, tenantToken string) (Ledger, error) 
 	if err != nil {
 		return Ledger{}, err
 	}
-	if err := w.Sync(ctx); err != nil {
+	if err := w.syncFrom(ctx, s.latestBase(ctx, w.subject)); err != nil {
 		w.Release()
 		return Ledger{}, err
 	}
@@ -38,6 +38,17 @@ func (s *Store) Ledger(ctx context.Context, tenantToken string) (Ledger, error) 
 		w.Release()
 	}
 	return Ledger{w}, nil
+}
+
+// latestBase returns the sequence number of a recent base commit of a log, or zero.
+func (s *Store) latestBase(ctx context.Context, subject string) uint64 {
+	ctx, cancel := s.try(ctx, requestTimeout)
+	defer cancel()
+	last, _ := s.lastOnAnyReplica(ctx, Stream, subject) // without it the whole log is read
+	if last.Header.Get(baseHeader) == thisBase {
+		return last.Seq
+	}
+	return seqHeader(last.Header, baseHeader)
 }
 
 // LeaseVerdict returns what the ledger would now say to a request.
@@ -83,10 +94,16 @@ func (l Ledger) Grant(tenant string, key TreeKey, need replay.LeaseNeed) (taken 
 
 // Settle closes a lease that its tree has returned. Settling it again does nothing.
 func (l Ledger) Settle(lease string, spent schemas.Spend) error {
-	return l.Commit(func(tx *Tx[*replay.Ledger]) error {
+	var long bool
+	err := l.Commit(func(tx *Tx[*replay.Ledger]) error {
 		tx.Add(&schemas.LeaseSettled{Lease: lease, Spent: spent})
+		long = l.isLong(tx)
 		return nil
 	})
+	if err != nil || !long {
+		return err
+	}
+	return l.restate(l.isLong)
 }
 
 // Report tells the ledger that an open lease has spent more than it was granted.
@@ -110,19 +127,32 @@ func (l Ledger) Charge(since time.Time, spent schemas.Spend) error {
 	})
 }
 
-// maxCarried keeps a restated ledger inside one message.
-const maxCarried = 3000
+const (
+	// maxCarried is the most open leases that a restated ledger can hold in one message.
+	maxCarried = 3000
+	// A ledger is restated after manySettled leases, or after fewSettled if they are spread over longSpan of the stream.
+	manySettled, fewSettled, longSpan = 2000, 4, 8000
+)
 
-// Compact restates the ledger in one commit and deletes those before it, so
-// that a new process has little to read. It does nothing while very many leases are open.
-func (l Ledger) Compact(ctx context.Context) error {
-	err := l.Commit(func(tx *Tx[*replay.Ledger]) error {
-		if len(tx.State.Open) <= maxCarried {
+// isLong reports whether a new process would have much to read.
+func (l Ledger) isLong(tx *Tx[*replay.Ledger]) bool {
+	settled := tx.State.Settled
+	return len(tx.State.Open) <= maxCarried && (settled >= manySettled || (settled >= fewSettled && tx.After-l.log.Base > longSpan))
+}
+
+// restate puts the whole ledger in one commit, if that is due and no other caller has events for the same one.
+func (l Ledger) restate(due func(*Tx[*replay.Ledger]) bool) error {
+	return l.Commit(func(tx *Tx[*replay.Ledger]) error {
+		if due(tx) {
 			tx.Rebase(tx.State.Carry(tx.Now))
 		}
 		return nil
 	})
-	if err != nil || l.Base() == 0 {
+}
+
+// Compact restates the ledger, unless very many leases are open, and deletes the commits before that.
+func (l Ledger) Compact(ctx context.Context) error {
+	if err := l.restate(func(tx *Tx[*replay.Ledger]) bool { return len(tx.State.Open) <= maxCarried }); err != nil {
 		return err
 	}
 	return l.store.Purge(ctx, l.subject, l.Base())

@@ -196,6 +196,7 @@ func (l *liveLogs) poll() {
 		case <-ticker.C:
 		case <-l.wake:
 		}
+		l.store.advanceHorizon()
 		for _, log := range l.due(time.Now()) {
 			checkers <- struct{}{}
 			l.store.tasks.Go(func() {

@@ -69,7 +69,8 @@ func lastReadable(s *server.Server, secret string, state server.StreamState) (ui
 	defer nc.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), ownerTimeout)
 	defer cancel()
-	return lastOnLeader(ctx, nc, Stream, ">")
+	last, err := getOnLeader(ctx, nc, Stream, server.JSApiMsgGetRequest{LastFor: ">"})
+	return last.Seq, err
 }
 
 // keepMark moves the mark up as messages are stored after the one at mark.

@@ -3,7 +3,6 @@ package journal
 import (
 	"context"
 	"encoding/json"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -15,13 +14,6 @@ const (
 	pageMessages, pageBytes = 512, 1 << 20
 	pagePatience            = time.Second
 )
-
-// readsPages reports whether a read should begin with a page. On a cluster, to
-// make and delete a consumer is two writes to the log that all servers share,
-// and waits for its leader. Most reads are short, and need neither.
-func (s *Store) readsPages(stream, filter string) bool {
-	return s.Replicas > 1 && s.Confined == "" && stream == Stream && !strings.ContainsAny(filter, "*>")
-}
 
 // page returns the next messages of a log, with no gap. They may be few or none,
 // as the replica that answers may lag and answers may be lost.
@@ -43,10 +35,10 @@ func (s *Store) page(ctx context.Context, subject string, after uint64) (page []
 	for before := uint64(0); ; {
 		msg, err := inbox.NextMsgWithContext(ctx)
 		// A status ends the page. Each message names the one before it in the page.
-		if err != nil || msg.Header.Get("Status") != "" || seqHeader(msg, jetstream.LastSequenceHeader) != before {
+		if err != nil || msg.Header.Get("Status") != "" || seqHeader(msg.Header, jetstream.LastSequenceHeader) != before {
 			return page
 		}
-		before = seqHeader(msg, jetstream.SequenceHeader)
+		before = seqHeader(msg.Header, jetstream.SequenceHeader)
 		page = append(page, Message{Subject: subject, Header: msg.Header, Data: msg.Data, Seq: before})
 	}
 }

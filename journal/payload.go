@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/nats-io/nats-server/v2/server"
+
 	"github.com/reins/reins/replay"
 	"github.com/reins/reins/schemas"
 )
@@ -82,13 +84,15 @@ type Fetcher struct {
 	commits map[uint64][]byte
 	lines   map[uint64][][]byte
 	size    int
+	reads   int
 }
 
 // NewFetcher returns a Fetcher that has read nothing.
 func NewFetcher(w *TreeWriter) *Fetcher { return &Fetcher{writer: w} }
 
 const (
-	// One read for a payload brings along this much of the log after it.
+	// After singleReads, a read for a payload brings along this much of the log after it.
+	singleReads                      = 4
 	readAheadBytes, readAheadCommits = 4 << 20, 256
 	maxFetched                       = 16 << 20
 )
@@ -122,12 +126,7 @@ func (f *Fetcher) line(ctx context.Context, p schemas.Payload) ([]byte, error) {
 		if f.commits == nil || f.size > maxFetched {
 			f.commits, f.lines, f.size = map[uint64][]byte{}, map[uint64][][]byte{}, 0
 		}
-		count, before := 0, f.size
-		err := f.writer.store.Read(ctx, Stream, f.writer.subject, p.Seq-1, func(m Message) bool {
-			f.commits[m.Seq], f.size, count = m.Data, f.size+len(m.Data), count+1
-			return f.size-before < readAheadBytes && count < readAheadCommits
-		})
-		if err != nil {
+		if err := f.read(ctx, p.Seq); err != nil {
 			return nil, err
 		}
 	}
@@ -138,4 +137,21 @@ func (f *Fetcher) line(ctx context.Context, p schemas.Payload) ([]byte, error) {
 		return lines[p.Line-1], nil
 	}
 	return nil, fmt.Errorf("the log of %s has lost the payload at stream sequence %d", f.writer.log.Name, p.Seq)
+}
+
+// read keeps the commit at seq, and those after it if they are near.
+func (f *Fetcher) read(ctx context.Context, seq uint64) error {
+	store, count, before := f.writer.store, 0, f.size
+	keep := func(m Message) bool {
+		f.commits[m.Seq], f.size, count = m.Data, f.size+len(m.Data), count+1
+		return f.size-before < readAheadBytes && count < readAheadCommits
+	}
+	if f.reads++; store.Confined != "" || (f.reads > singleReads && f.writer.Seq()-seq <= nearSpan) {
+		return store.Read(ctx, Stream, f.writer.subject, seq-1, keep)
+	}
+	m, err := store.get(ctx, Stream, server.JSApiMsgGetRequest{Seq: seq})
+	if m.Subject == f.writer.subject {
+		keep(m)
+	}
+	return err
 }

@@ -3,11 +3,9 @@ package journal
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -24,77 +22,14 @@ type Message struct {
 	Pending uint64 // matching messages that stood after it when it was sent
 }
 
-// LastSeq returns the sequence number of the last message that matches filter, or zero.
-func (s *Store) LastSeq(ctx context.Context, stream, filter string) (seq uint64, err error) {
-	err = s.Retry(ctx, func(ctx context.Context) (err error) {
-		if s.Confined != "" {
-			seq, err = s.lastWhenConfined(ctx, stream, filter)
-		} else {
-			seq, err = lastOnLeader(ctx, s.Conn, stream, filter)
-		}
-		return err
-	})
-	return seq, err
-}
-
-func lastOnLeader(ctx context.Context, nc *nats.Conn, stream, filter string) (uint64, error) {
-	return seqOnLeader(ctx, nc, stream, server.JSApiMsgGetRequest{LastFor: filter})
-}
-
-// hasAfter reports whether a log has a message after seq. Unlike LastSeq, it
-// does not fetch a commit to find that there is no news.
-func (s *Store) hasAfter(ctx context.Context, subject string, seq uint64) (bool, error) {
-	if s.Confined != "" || seq == 0 {
-		last, err := s.LastSeq(ctx, Stream, subject)
-		return last > seq, err
-	}
-	var next uint64
-	err := s.Retry(ctx, func(ctx context.Context) (err error) {
-		next, err = seqOnLeader(ctx, s.Conn, Stream, server.JSApiMsgGetRequest{Seq: seq + 1, NextFor: subject})
-		return err
-	})
-	return next != 0, err
-}
-
-// seqOnLeader returns the sequence number of the message asked for, or zero.
-func seqOnLeader(ctx context.Context, nc *nats.Conn, stream string, which server.JSApiMsgGetRequest) (uint64, error) {
-	request, err := json.Marshal(which)
-	if err != nil {
-		return 0, err
-	}
-	reply, err := nc.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+stream, request)
-	if err != nil {
-		return 0, err
-	}
-	var got struct {
-		Message struct {
-			Seq uint64 `json:"seq"`
-		} `json:"message"`
-		Error *jetstream.APIError `json:"error"`
-	}
-	if err := json.Unmarshal(reply.Data, &got); err != nil {
-		return 0, err
-	}
-	if got.Error != nil && got.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound {
-		return 0, got.Error
-	}
-	return got.Message.Seq, nil
-}
-
 // Read yields, in order, the messages that match filter and stand after a
 // sequence number, up to the last one at the time of the call, or until yield
 // returns false.
 func (s *Store) Read(ctx context.Context, stream, filter string, after uint64, yield func(Message) bool) error {
-	last, err := s.LastSeq(ctx, stream, filter)
-	if err != nil || last <= after {
+	last, err := s.last(ctx, stream, filter)
+	if err != nil || last.Seq <= after {
 		return err
 	}
-	return s.readThrough(ctx, stream, filter, after, last, yield)
-}
-
-// readThrough is Read up to a message that is known to have been stored. It
-// waits for a replica that does not have that one yet.
-func (s *Store) readThrough(ctx context.Context, stream, filter string, after, last uint64, yield func(Message) bool) error {
 	select {
 	case s.readers <- struct{}{}:
 		defer func() {
@@ -104,17 +39,27 @@ func (s *Store) readThrough(ctx context.Context, stream, filter string, after, l
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if s.readsPages(stream, filter) {
-		for _, m := range s.page(ctx, filter, after) {
-			if after = m.Seq; !yield(m) || m.Seq >= last {
-				return nil
-			}
+	var start []Message
+	if isLog(stream, filter) && s.Confined == "" {
+		if start, err = s.readSparse(ctx, after, last); err != nil {
+			return err
+		}
+		// On a cluster, to make and delete a consumer is two writes to the log that
+		// all servers share, and waits for its leader. Most reads are short, and need neither.
+		if start == nil && s.Replicas > 1 {
+			start = s.page(ctx, filter, after)
 		}
 	}
+	for _, m := range start {
+		if after = m.Seq; !yield(m) || m.Seq >= last.Seq {
+			return nil
+		}
+	}
+	// This waits for a replica that does not have the last message yet.
 	q := Query{Stream: stream, Filters: []string{filter}, After: after}
 	return s.consume(ctx, q, requestTimeout, func(m Message) bool {
 		// Where messages replace each other, one may have moved past last meanwhile.
-		return yield(m) && (m.Seq < last || (stream != Stream && m.Pending > 0))
+		return yield(m) && (m.Seq < last.Seq || (stream != Stream && m.Pending > 0))
 	})
 }
 

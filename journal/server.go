@@ -88,6 +88,8 @@ func (s *Store) streamConfig() jetstream.StreamConfig {
 
 // EnsureStream returns the stream that config names, and creates it if need be.
 func (s *Store) EnsureStream(ctx context.Context, config jetstream.StreamConfig) (stream jetstream.Stream, err error) {
+	// Reins sends no message ids, and a server that starts reads every message in this window. It is the least allowed.
+	config.Duplicates = 100 * time.Millisecond
 	err = s.Retry(ctx, func(ctx context.Context) (err error) {
 		stream, err = s.JS.Stream(ctx, config.Name)
 		if !errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -117,6 +119,7 @@ func (s *Store) prepareStream(ctx context.Context) error {
 	}
 	c := stream.CachedInfo().Config
 	s.Replicas = c.Replicas
+	s.horizon.start(stream.CachedInfo().State.LastSeq)
 	if c.Storage != jetstream.FileStorage || c.Retention != jetstream.LimitsPolicy || c.Discard != jetstream.DiscardNew ||
 		c.MaxAge != 0 || c.MaxMsgsPerSubject > 0 || c.PersistMode == jetstream.AsyncPersistMode || c.RePublish == nil ||
 		(c.Replicas > 1 && c.Compression != jetstream.NoCompression) {

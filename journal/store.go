@@ -61,6 +61,7 @@ type Store struct {
 	appender appender
 	live     liveLogs
 	recent   recent
+	horizon  horizon
 	ledgers  sync.Map // Ledger by tenant token
 	fleet    fleetView
 	readers  chan struct{} // bounds the consumers that reads hold open

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -78,20 +77,31 @@ func (w *Writer[S]) Await(ctx context.Context, ready func(S) bool) error {
 
 // CatchUp is Sync, if the log has anything that the Writer has not.
 func (w *Writer[S]) CatchUp(ctx context.Context) error {
-	if news, err := w.store.hasAfter(ctx, w.subject, w.Seq()); err != nil || !news {
-		return err
+	horizon := w.store.horizon.seq.Load()
+	news, err := w.store.hasAfter(ctx, w.subject, max(w.Seq(), w.searched.Load()))
+	if news {
+		return w.Sync(ctx)
 	}
-	return w.Sync(ctx)
+	if err == nil {
+		w.searched.Store(horizon)
+	}
+	return err
 }
 
 // Sync reads the log to its end.
-func (w *Writer[S]) Sync(ctx context.Context) error {
+func (w *Writer[S]) Sync(ctx context.Context) error { return w.syncFrom(ctx, 0) }
+
+// syncFrom is Sync for a log that has a base commit at from, if that is not zero.
+func (w *Writer[S]) syncFrom(ctx context.Context, from uint64) error {
 	w.store.live.follow(w.subject)
 	w.syncing.Lock()
 	defer w.syncing.Unlock()
-	after := w.Seq()
+	after, horizon := w.Seq(), w.store.horizon.seq.Load()
 	// Payloads that were there from the start are kept, for a replay. Later ones are fetched on demand.
 	payloads := after == 0
+	if from > after {
+		after = from - 1
+	}
 	err := w.store.Read(ctx, Stream, w.subject, after, func(m Message) bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -106,6 +116,7 @@ func (w *Writer[S]) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	w.searched.Store(horizon)
 	return w.log.Err
 }
 
@@ -145,16 +156,11 @@ func (w *Writer[S]) notifyAll() {
 // deliver takes in a message that the server repeated after storing it. It
 // reports false if messages before it were missed.
 func (w *Writer[S]) deliver(msg *nats.Msg) bool {
-	seq, before := seqHeader(msg, jetstream.SequenceHeader), seqHeader(msg, jetstream.LastSequenceHeader)
+	seq, before := seqHeader(msg.Header, jetstream.SequenceHeader), seqHeader(msg.Header, jetstream.LastSequenceHeader)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if before == w.log.Seq && w.add(Message{Data: msg.Data, Seq: seq}, false) {
 		w.notifyAll()
 	}
 	return seq <= w.log.Seq
-}
-
-func seqHeader(msg *nats.Msg, name string) uint64 {
-	seq, _ := strconv.ParseUint(msg.Header.Get(name), 10, 64) // zero fits nothing, and is ignored
-	return seq
 }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/reins/reins/replay"
@@ -26,6 +27,8 @@ type Writer[S replay.State] struct {
 	subject string
 	live    *liveLog
 	syncing sync.Mutex
+	// searched is a sequence number up to which the stream has nothing that the Writer lacks.
+	searched atomic.Uint64
 
 	mu        sync.Mutex
 	log       replay.Log[S] // holds only what is stored
@@ -178,7 +181,7 @@ func (w *Writer[S]) draft() (taken int, c *schemas.Commit, msg outgoing, err err
 	}
 	c = &schemas.Commit{Header: schemas.Header{Index: w.log.Chain.Index + 1, Base: tx.base, At: tx.Now}, Events: tx.events}
 	data, err := w.encode(c)
-	return taken, c, outgoing{subject: w.subject, data: data, after: w.log.Seq}, err
+	return taken, c, outgoing{subject: w.subject, data: data, after: w.log.Seq, base: w.log.Base, isBase: c.Base}, err
 }
 
 func (w *Writer[S]) now() time.Time {
@@ -287,13 +290,14 @@ func (w *Writer[S]) catchUp(past uint64) error {
 	return w.Sync(w.store.ctx)
 }
 
-// Signal appends events without compare-and-set, so that it cannot lose a race,
-// and returns once the state has taken them in. It may store them twice. The
+// Signal appends events whatever the log has come to, so that it cannot lose a
+// race, and returns once the state has taken them in. It may store them twice. The
 // events must be ones that the fold ignores when they are late or repeated.
 func (w *Writer[S]) Signal(ctx context.Context, events ...schemas.Event) error {
 	w.mu.Lock()
 	c := &schemas.Commit{Header: schemas.Header{At: w.now()}, Events: events}
 	data, err := w.encode(c)
+	msg := outgoing{subject: w.subject, data: data, after: w.log.Seq}
 	w.mu.Unlock()
 	if err != nil {
 		return err
@@ -303,7 +307,11 @@ func (w *Writer[S]) Signal(ctx context.Context, events ...schemas.Event) error {
 	w.knockOnce()
 	var seq uint64
 	err = w.store.Retry(ctx, func(context.Context) (err error) {
-		seq, err = w.store.append(outgoing{subject: w.subject, data: data, signal: true}, true)
+		// A guard that holds names the message before, which may be far back: see readSparse.
+		if seq, err = w.store.append(msg, true); errors.Is(err, ErrConflict) {
+			msg.unguarded = true
+			seq, err = w.store.append(msg, true)
+		}
 		return err
 	})
 	for began, tries := time.Now(), 1; err == nil && w.Seq() < seq; tries++ {

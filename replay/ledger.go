@@ -153,6 +153,7 @@ func (l *Ledger) Carry(now time.Time) *schemas.LedgerCarried {
 }
 
 func (l *Ledger) restore(e *schemas.LedgerCarried, at time.Time) error {
+	l.reset() // an import keeps the events, but not which commits were bases
 	err := l.Apply(&schemas.CeilingSet{Tenant: e.Tenant, Ceiling: e.Ceiling, Zone: e.Zone}, at)
 	l.Reached = e.Reached
 	for _, slot := range e.Settled {

@@ -207,6 +207,16 @@ func SumOf(data []byte) string {
 	return string(data[len(sumPrefix):sumEnd])
 }
 
+// IndexOf returns the place in its log that an encoded commit claims, or zero.
+func IndexOf(data []byte) int {
+	line, _, _ := bytes.Cut(data, newline)
+	var h Header
+	if decodePlain(line, &h, 0) != nil {
+		return 0
+	}
+	return max(h.Index, 0)
+}
+
 // PayloadLines returns the payload lines of an encoded commit, or nil if it does not decode.
 func PayloadLines(data []byte) [][]byte {
 	lines := bytes.Split(data, newline)

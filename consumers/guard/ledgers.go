@@ -16,12 +16,9 @@ const (
 	ledgersEvery = 5 * time.Second
 	// strandedAfter is how long a lease may be open in a ledger and not in its tree.
 	strandedAfter = 10 * time.Second
-	// compactAfter is how many settled leases a ledger may hold before it is restated.
-	compactAfter = 2000
 )
 
-// tendLedgers settles the leases that a crash has left between a ledger and a
-// tree, and keeps the ledgers short.
+// tendLedgers settles the leases that a crash has left between a ledger and a tree.
 func (s *shift) tendLedgers(ctx context.Context) error {
 	subjects, err := s.store.Subjects(ctx, journal.AllLedgers)
 	for _, subject := range subjects {
@@ -41,10 +38,8 @@ func (s *shift) tendLedger(ctx context.Context, tenant string) error {
 		return err
 	}
 	var old []schemas.LeaseGranted
-	var long bool
 	now := s.store.Now()
 	if err := ledger.View(func(l *replay.Ledger) {
-		long = l.Settled >= compactAfter
 		for _, lease := range l.Open {
 			if now.Sub(lease.Since) > strandedAfter && s.owns(lease.Tree) {
 				old = append(old, lease)
@@ -63,9 +58,6 @@ func (s *shift) tendLedger(ctx context.Context, tenant string) error {
 		}
 	}
 	s.mu.Unlock()
-	if long && s.owns(tenant) {
-		return ledger.Compact(ctx)
-	}
 	return nil
 }
 

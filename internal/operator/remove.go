@@ -57,7 +57,26 @@ func (o Operator) Prune(ctx context.Context, roots []schemas.Summary, archive Ar
 			return pruned, err
 		}
 	}
-	return pruned, o.finishRemovals(ctx)
+	return pruned, errors.Join(o.compactLedgers(ctx, pruned), o.finishRemovals(ctx))
+}
+
+// compactLedgers deletes the leases of the past, which would keep the files of pruned trees in being.
+func (o Operator) compactLedgers(ctx context.Context, pruned []schemas.Summary) error {
+	done := map[string]bool{}
+	for _, root := range pruned {
+		if done[root.Tenant] || root.Imported {
+			continue
+		}
+		done[root.Tenant] = true
+		ledger, err := o.Store.Ledger(ctx, journal.Token(root.Tenant))
+		if err == nil {
+			err = ledger.Compact(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Erase destroys every payload and text of the trees that hold these runs, and
