@@ -92,13 +92,28 @@ func (tx *Tx[S]) Full() bool { return tx.base || tx.size >= packedSize }
 // again. If it returns an error, none of its events are stored.
 //
 // After ErrUnavailable the commit may yet be stored.
-func (w *Writer[S]) Commit(decide func(*Tx[S]) error) error {
+func (w *Writer[S]) Commit(decide func(*Tx[S]) error) error { return w.await(w.enqueue(decide)) }
+
+// Defer is Commit for a caller who is about to make another: the two then share
+// one write. The caller must call wait, which returns what Commit would.
+func (w *Writer[S]) Defer(decide func(*Tx[S]) error) (wait func() error) {
+	d := w.enqueue(decide)
+	return func() error { return w.await(d) }
+}
+
+func (w *Writer[S]) enqueue(decide func(*Tx[S]) error) *decision[S] {
 	d := &decision[S]{decide: decide}
 	d.done.Add(1)
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.queue = append(w.queue, d)
-	lead := !w.flushing
-	w.flushing = true
+	return d
+}
+
+func (w *Writer[S]) await(d *decision[S]) error {
+	w.mu.Lock()
+	lead := !w.flushing && len(w.queue) > 0
+	w.flushing = w.flushing || lead
 	w.mu.Unlock()
 	if lead && w.flush() {
 		go func() { // ends with the queue, and every decision in it has a caller who waits

@@ -41,7 +41,7 @@ func Digest(parts ...[]byte) string {
 	for _, part := range parts {
 		h.Write(part)
 	}
-	return base64.RawURLEncoding.EncodeToString(h.Sum(nil))
+	return string(base64.RawURLEncoding.AppendEncode(make([]byte, 0, digestSize), h.Sum(make([]byte, 0, sha256.Size))))
 }
 
 // CallDigest binds a name to its arguments.
@@ -68,7 +68,7 @@ func Pack(data []byte) (Payload, []Piece) {
 		return Payload{Size: len(data), Data: data}, nil
 	}
 	p := Payload{Size: len(data)}
-	var pieces []Piece
+	pieces := make([]Piece, 0, len(data)*2/(3*minPiece))
 	add := func(text []byte) string {
 		pieces = append(pieces, Piece{Digest(text), Payload{Size: len(text), Data: text}})
 		return pieces[len(pieces)-1].Digest

@@ -182,6 +182,7 @@ func (t *agentTurn) callModel(ctx context.Context) (_ *answer, recording []byte,
 		l.notices = nil
 	}
 	call, m := t.modelCall(t.req.Amend(l.amendments), engine.Now(ctx))
+	call.Args = t.arguments(m.req.Body())
 	if t.req.Amend(l.finished) != t.req { // the agent wrote those calls in its own way when the step was recorded
 		if err := engine.TakeAsRecorded(ctx, call); err != nil {
 			return nil, nil, err

@@ -43,7 +43,7 @@ func (t *liveTurn) poll(ctx context.Context, id string) error {
 	}
 	m := newMeter(t.table, t.address(), fitted.Began, req)
 	m.fitted.Hold = fitted.Intent.Hold
-	if err := t.finish(ctx, key, a, m); err != nil {
+	if err := t.finish(ctx, key, a, m, func() {}); err != nil {
 		return err
 	}
 	if !delivered {

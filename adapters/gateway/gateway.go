@@ -76,7 +76,7 @@ func (g *Gateway) serve(out *outlet, r *http.Request) error {
 		})
 	}
 	if route.Billing == providers.Metered {
-		err = x.parse(route)
+		err = x.parse(route, g.Replay == nil)
 	}
 	if err = cmp.Or(opening.Wait(), err); root != nil {
 		defer root.Close()

@@ -26,6 +26,8 @@ type liveTurn struct {
 
 	next    chan draftCall
 	drafted int // how many of the amendments next has
+
+	tools []*toolStep // of the answer just stored, until they are gated
 }
 
 type draftCall struct {
@@ -35,11 +37,15 @@ type draftCall struct {
 
 // draft starts on the next model call. For a long conversation that takes as long as a commit, so it goes on beside one.
 func (t *liveTurn) draft() {
-	next, req, amendments := make(chan draftCall, 1), t.req, t.amendments
-	t.next, t.drafted = next, len(amendments)
+	next, req, amendments, prepared := make(chan draftCall, 1), t.req, t.amendments, t.prepared
+	t.next, t.drafted, t.prepared = next, len(amendments), nil
 	go func() {
 		call, m := t.modelCall(req.Amend(amendments), t.gateway.Host.Store().Now())
-		call.Prepare()
+		if prepared != nil && len(amendments) == 0 {
+			call.Use(prepared())
+		} else {
+			call.Use(engine.Prepare(t.arguments(m.req.Body())))
+		}
 		next <- draftCall{call, m}
 	}()
 }
@@ -76,18 +82,22 @@ func (t *liveTurn) answer(ctx context.Context, round int) (*answer, error) {
 	openCalls.Add(1)
 	a := t.ask(callCtx, req, func() { t.shelve(key, journaled) })
 	openCalls.Add(-1)
-	return a, t.finish(ctx, key, a, m)
+	return a, t.finish(ctx, key, a, m, func() {
+		if t.tools = t.toolSteps(key, a.calls()); len(t.tools) == 1 {
+			_, _ = askGuards(ctx, t.tools, true) // gate asks again unless it has begun
+		}
+	})
 }
 
-// finish stores an answer, before the client has anything that it could act on.
-func (t *liveTurn) finish(ctx context.Context, key string, a *answer, m *meter) error {
+// finish stores an answer, before the client has anything that it could act on. What next stores shares the write.
+func (t *liveTurn) finish(ctx context.Context, key string, a *answer, m *meter, next func()) error {
 	data, report, err := t.account(a, m)
 	if err != nil {
 		return err
 	}
 	final := report.Failure == nil && len(a.reply.Calls) == 0 && !a.reply.Pending && !m.req.FixedOutput
 	report.Listens = final && !t.subAgent && !t.gateway.Unattended
-	if _, err = t.run.Finish(ctx, key, 0, data, report, false); err != nil {
+	if _, err = t.run.FinishWith(ctx, key, data, report, next); err != nil {
 		return err
 	}
 	switch {
@@ -128,10 +138,17 @@ func (t *liveTurn) gate(ctx context.Context, round int, a *answer) (providers.Wi
 	return t.admit(ctx, roundKey(t.key, round), a.calls())
 }
 
-func (t *liveTurn) admit(ctx context.Context, modelKey string, calls []providers.ToolCall) (providers.Withheld, error) {
-	steps, withheld := make([]*toolStep, len(calls)), make(providers.Withheld, len(calls))
+func (t *liveTurn) toolSteps(modelKey string, calls []providers.ToolCall) (steps []*toolStep) {
 	for i, call := range calls {
-		steps[i] = t.toolStep(t.run, toolKey(modelKey, i, call.ID), call)
+		steps = append(steps, t.toolStep(t.run, toolKey(modelKey, i, call.ID), call))
+	}
+	return steps
+}
+
+func (t *liveTurn) admit(ctx context.Context, modelKey string, calls []providers.ToolCall) (providers.Withheld, error) {
+	steps, withheld := t.tools, make(providers.Withheld, len(calls))
+	if t.tools = nil; steps == nil {
+		steps = t.toolSteps(modelKey, calls)
 	}
 	err := admitTools(ctx, steps, func(undecided []*toolStep) error {
 		if slices.ContainsFunc(undecided, func(s *toolStep) bool { return s.State != replay.Asking }) {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,8 @@ type relay struct {
 
 	req    *providers.Request // the client's own
 	splice *providers.Splice
+	// prepared returns the body of req as a step's arguments, until the first model call has taken it.
+	prepared func() *engine.Arguments
 	// shelved returns the body of req, if req is Bare.
 	shelved func(context.Context) ([]byte, error)
 }
@@ -53,9 +56,13 @@ func (x *relay) route(client *http.Request) (providers.Route, error) {
 	return route, p
 }
 
-// parse reads the body of a metered request.
-func (x *relay) parse(route providers.Route) error {
+// parse reads the body of a metered request. With ahead, it is made ready for the journal meanwhile.
+func (x *relay) parse(route providers.Route, ahead bool) error {
 	body, err := readRequest(x.upstream)
+	if err == nil && ahead {
+		x.prepared = sync.OnceValue(func() *engine.Arguments { return engine.Prepare(x.arguments(body)) })
+		go x.prepared()
+	}
 	if err == nil {
 		x.req, err = providers.ParseRequest(route, body)
 	}
@@ -66,10 +73,12 @@ func (x *relay) parse(route providers.Route) error {
 	return nil
 }
 
-// modelCall returns the step for a request, and the meter that fits it to the budget.
+func (x *relay) arguments(body []byte) []byte { return x.storable(providers.OneLine(body)) }
+
+// modelCall returns the step for a request, but for its arguments, and the meter that fits it to the budget.
 func (x *relay) modelCall(req *providers.Request, now time.Time) (*engine.Call, *meter) {
 	m := newMeter(x.table, x.address(), now, req)
-	return &engine.Call{Kind: schemas.KindModel, Name: stepName(req.Model), Args: x.storable(providers.OneLine(req.Body())), Fit: m.fit}, m
+	return &engine.Call{Kind: schemas.KindModel, Name: stepName(req.Model), Fit: m.fit}, m
 }
 
 func (x *relay) address() string {

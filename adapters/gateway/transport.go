@@ -51,7 +51,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	if out.provider = route.API.Provider(); err == nil {
 		x.upstream.Body = r.Body
-		err = x.parse(route)
+		err = x.parse(route, false)
 	}
 	if r.Body != nil {
 		r.Body.Close()

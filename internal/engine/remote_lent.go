@@ -48,7 +48,6 @@ func TakeAsRecorded(ctx context.Context, call *Call) error {
 	l.session.mu.Unlock()
 	rec, err := next.look()
 	if rec != nil && rec.Kind == call.Kind && rec.Name == call.Name {
-		call.Prepare()
 		call.digest = rec.Digest
 	}
 	return err

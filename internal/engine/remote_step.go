@@ -111,7 +111,17 @@ func (p position) enforceAfterRefusal(rec *record) error {
 
 // Finish stores how an attempt ended. It needs no claim, and does nothing if the
 // attempt's result is already known. If price is set, usage without a cost is priced.
-func (rm *Remote) Finish(ctx context.Context, key string, attempt int, result []byte, report Report, price bool) (st Standing, err error) {
+func (rm *Remote) Finish(ctx context.Context, key string, attempt int, result []byte, report Report, price bool) (Standing, error) {
+	return rm.finish(ctx, key, attempt, result, report, price, func() {})
+}
+
+// FinishWith is Finish of a first attempt, for a caller who has the next step
+// ready. What next stores follows the result, and shares its write. It may not be called.
+func (rm *Remote) FinishWith(ctx context.Context, key string, result []byte, report Report, next func()) (Standing, error) {
+	return rm.finish(ctx, key, 0, result, report, false, next)
+}
+
+func (rm *Remote) finish(ctx context.Context, key string, attempt int, result []byte, report Report, price bool, next func()) (st Standing, err error) {
 	if err := CheckSize(result); err != nil {
 		result, report.Failure = nil, &schemas.Failure{Kind: schemas.FailureInvalid, Message: (&InvalidResultError{err}).Error()}
 	}
@@ -129,7 +139,16 @@ func (rm *Remote) Finish(ctx context.Context, key string, attempt int, result []
 			return SpecError{fmt.Errorf("attempt %d of step %q has not begun", attempt, schemas.Clip(key, 80))}
 		}
 		if known := rec.attempt.Result; known == nil || known.Unknown {
-			if rec, err = rm.settle(p, rec, result, report, price); err != nil {
+			m, err := rm.settlement(p, rec, result, report, price)
+			if err != nil {
+				return err
+			}
+			stored := p.tree.Defer(m.decide)
+			next()
+			if err := stored(); err != nil {
+				return err
+			}
+			if rec, err = m.after, m.tellLedger(); err != nil {
 				return err
 			}
 		}
@@ -142,7 +161,7 @@ func (rm *Remote) Finish(ctx context.Context, key string, attempt int, result []
 	return st, err
 }
 
-func (rm *Remote) settle(p position, rec *record, result []byte, report Report, price bool) (_ *record, err error) {
+func (rm *Remote) settlement(p position, rec *record, result []byte, report Report, price bool) (_ *settlement, err error) {
 	call := &Call{Kind: rec.Kind, Name: rec.Name}
 	if hold := rec.attempt.Intent.Hold; hold != (schemas.Usage{}) {
 		call.Estimate = &hold
@@ -159,8 +178,7 @@ func (rm *Remote) settle(p position, rec *record, result []byte, report Report, 
 		_ = end.price(p.engine, report.Model, report.Usage) // the ending keeps the error
 	}
 	end.take(report)
-	rec, _, err = (&step{position: p, call: call}).settle(p.tree, rec, end)
-	return rec, err
+	return (&step{position: p, call: call}).newSettlement(p.tree, rec, end)
 }
 
 // ErrTooEarly means that a call which is said not to have happened may yet do so.

@@ -39,7 +39,7 @@ type Call struct {
 
 	digest string
 	masked []byte
-	cut    *journal.Packed // set by Prepare
+	cut    *journal.Packed // set by Use
 }
 
 func (c *Call) validate() error {
@@ -72,19 +72,31 @@ type step struct {
 }
 
 func newStep(p position, call *Call) *step {
+	if call.digest == "" {
+		call.digest = schemas.CallDigest(call.Name, call.Args)
+	}
 	if call.cut == nil {
-		call.digest, call.masked = schemas.CallDigest(call.Name, call.Args), secrets.MaskFields(call.Args)
+		call.masked = secrets.MaskFields(call.Args)
 	}
 	return &step{position: p, call: call, id: schemas.Call{Step: p.key, Kind: call.Kind, Name: call.Name, Digest: call.digest}, args: call.masked}
 }
 
-// Prepare hashes the arguments ahead of the step, for a caller that has something else to wait for meanwhile.
-func (c *Call) Prepare() {
-	digest := make(chan string, 1)
-	go func() { digest <- schemas.CallDigest(c.Name, c.Args) }()
-	c.masked = secrets.MaskFields(c.Args)
-	c.cut = new(journal.Cut(c.masked))
-	c.digest = <-digest
+// Arguments are a call's, made ready to be stored. For a long conversation that
+// takes as long as a commit, so a caller may do it while it waits for something else.
+type Arguments struct {
+	given, masked []byte
+	cut           journal.Packed
+}
+
+// Prepare takes one line of JSON.
+func Prepare(args []byte) *Arguments {
+	masked := secrets.MaskFields(args)
+	return &Arguments{args, masked, journal.Cut(masked)}
+}
+
+// Use sets the arguments of a call that has its name.
+func (c *Call) Use(a *Arguments) {
+	c.Args, c.masked, c.cut, c.digest = a.given, a.masked, &a.cut, schemas.CallDigest(c.Name, a.given)
 }
 
 // open reports whether the guards are to be asked for an attempt at the step.
