@@ -24,6 +24,9 @@ const storedRuns = 100_000
 
 // fill stores the runs that the directory does not have yet.
 func fill(ctx context.Context, _ string, j *reins.Journal) error {
+	if err := park(ctx, j); err != nil {
+		return err
+	}
 	began := time.Now()
 	all, runCtx := errgroup.WithContext(ctx)
 	all.SetLimit(512)
@@ -41,7 +44,24 @@ func fill(ctx context.Context, _ string, j *reins.Journal) error {
 	now, peak := memory(os.Getpid())
 	fmt.Printf("%d runs in %s; the index had them all %s later; %d MB resident, at most %d MB\n",
 		storedRuns, ended.Sub(began).Round(time.Second), time.Since(ended).Round(time.Millisecond), now, peak)
-	return err
+	return errors.Join(err, approve(ctx, j))
+}
+
+// park starts or resumes a run that needs an approval, and disables a tool. Called before
+// and after the rest, it leaves logs whose commits have the whole history between them.
+func park(ctx context.Context, j *reins.Journal) error {
+	_, err := reins.Run(ctx, j, "parked", reins.Policy{}, func(ctx context.Context) (string, error) {
+		return reins.Step(ctx, "pay", 1, func(context.Context, int) (string, error) { return "paid", nil }, reins.Irreversible)
+	})
+	return errors.Join(err, j.As("scale").Disable(reins.TargetTool, workload.Noise(8), ""))
+}
+
+func approve(ctx context.Context, j *reins.Journal) error {
+	waiting, err := j.As("scale").Approvals(ctx, "parked")
+	for _, request := range waiting {
+		err = errors.Join(err, j.As("scale").Approve(ctx, request.ID, ""))
+	}
+	return errors.Join(err, park(ctx, j))
 }
 
 // timed prints the median of five tries.
@@ -60,7 +80,7 @@ func timed(what string, try func() error) error {
 
 func history(ctx context.Context, dir, binary string) error {
 	commands := func(beside string) (err error) {
-		for _, line := range []string{"runs", "runs --label customer=7", "runs --json", "show run-50000", "stats"} {
+		for _, line := range []string{"runs", "runs --label customer=7", "runs --json", "show run-50000", "show parked", "stats"} {
 			err = errors.Join(err, timed(line+beside, func() error {
 				return exec.CommandContext(ctx, binary, append(strings.Fields(line), "--journal", dir)...).Run()
 			}))
