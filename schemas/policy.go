@@ -130,13 +130,15 @@ func (p Policy) Resolve() (Policy, error) {
 	if p.Judge.Every > 0 {
 		p.Judge.Below = cmp.Or(p.Judge.Below, DefaultJudgeBelow)
 	}
-	p.Tools = maps.Clone(p.Tools)
+	p.Tools, p.Observe = maps.Clone(p.Tools), slices.Clone(p.Observe)
+	p.Approval.Effects, p.Approval.When = slices.Clone(p.Approval.Effects), slices.Clone(p.Approval.When)
 	for name, tool := range p.Tools {
+		tool.Identity, tool.ApproveWhen = slices.Clone(tool.Identity), slices.Clone(tool.ApproveWhen)
 		if tool.Poll {
 			tool.PollTime = cmp.Or(tool.PollTime, DefaultPollTime)
 			tool.PollCost = cmp.Or(tool.PollCost, DefaultPollCost)
-			p.Tools[name] = tool
 		}
+		p.Tools[name] = tool
 	}
 	return p, nil
 }

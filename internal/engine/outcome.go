@@ -112,13 +112,17 @@ func (d *outcomeDraft) fill(r *replay.Run) {
 	if s := r.Step(wrapUpKey(r)); s != nil && s.Result != nil && s.Failure() == nil {
 		d.wrapUp = *s.Output()
 	}
-	switch p := &d.Partial; {
+	switch p := &d.Partial; { // the caller gets copies, as other folds share the events
 	case r.Halt != nil && r.HaltedBy == r:
-		if p.Evidence, p.Abort = r.Halt.Evidence, r.Halt.Abort; r.Halt.Next != "" {
+		if p.Evidence = slices.Clone(r.Halt.Evidence); r.Halt.Next != "" {
 			p.Remaining = append(p.Remaining, r.Halt.Next)
 		}
+		if abort := r.Halt.Abort; abort != nil {
+			p.Abort = new(*abort)
+			p.Abort.Attempted = slices.Clone(abort.Attempted)
+		}
 	case r.Halt == nil && r.Park != nil:
-		p.Evidence = r.Park.Evidence
+		p.Evidence = slices.Clone(r.Park.Evidence)
 	}
 	for _, child := range r.Children {
 		if reason, _ := child.Why(); reason != schemas.Completed {
