@@ -144,7 +144,10 @@ func (rm *Remote) finish(ctx context.Context, key string, attempt int, result []
 				return err
 			}
 			stored := p.tree.Defer(m.decide)
-			next()
+			// next may wait for long, and the ledger must hear at once of spend that nothing held.
+			if !rec.attempt.Settled() && rec.attempt.Intent.Hold.Spend().Covers(m.result.Usage.Spend()) {
+				next()
+			}
 			if err := stored(); err != nil {
 				return err
 			}
