@@ -176,13 +176,14 @@ func (s *Store) installed(ctx context.Context, b *Builder) (have int, seq uint64
 			have, seq = have+1, m.Seq
 			return have < len(b.messages)
 		}
-		// The log that an export was taken from has other nonces, but began at the same moment.
-		if c, err := schemas.DecodeCommit(m.Data, m.Seq, false); have == 0 && err == nil && c.At.Equal(b.began) && c.Nonce != InstalledNonce {
-			have = len(b.messages)
-		} else {
-			differs = ErrExists
+		// The log that an export was taken from has other nonces, but began, or was restated, at the same moment.
+		c, err := schemas.DecodeCommit(m.Data, m.Seq, false)
+		if have == 0 && err == nil && c.At.Equal(b.began) && c.Nonce != InstalledNonce && (differs == nil || c.Base) {
+			have, differs = len(b.messages), nil
+			return false
 		}
-		return false
+		differs = ErrExists
+		return have == 0 && err == nil && !c.At.After(b.began)
 	})
 	return have, seq, errors.Join(err, differs)
 }

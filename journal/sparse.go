@@ -35,11 +35,12 @@ func (s *Store) readSparse(ctx context.Context, after uint64, last Message) ([]M
 		}
 		after = first.Seq - 1
 	}
-	if span := last.Seq - after; span <= nearSpan || span/scannedPerGet <= uint64(schemas.IndexOf(last.Data)) {
+	span := last.Seq - after
+	if span <= nearSpan {
 		return nil, nil
 	}
-	log := []Message{last}
-	for {
+	// Each message is asked how long the log is, since a signal does not say.
+	for log := []Message{last}; uint64(schemas.IndexOf(log[len(log)-1].Data)) < span/scannedPerGet; {
 		before, err := s.previous(ctx, log[len(log)-1], after)
 		if err != nil || before <= after {
 			slices.Reverse(log)
@@ -51,6 +52,7 @@ func (s *Store) readSparse(ctx context.Context, after uint64, last Message) ([]M
 		}
 		log = append(log, m)
 	}
+	return nil, nil
 }
 
 // previous returns where the message before m stands in its log, or zero if there is none past floor.

@@ -26,13 +26,15 @@ func pass(t *testing.T, store *journal.Store, thousands int) {
 	}
 }
 
-// scans returns a count of the consumers that the store has made since.
-func scans(t *testing.T, store *journal.Store) func() int {
-	requests, err := store.Conn.SubscribeSync("$JS.API.CONSUMER.CREATE.>")
+const consumerCreation = "$JS.API.CONSUMER.CREATE.>"
+
+// requests returns a count of the requests that have been made on a subject since.
+func requests(t *testing.T, store *journal.Store, subject string) func() int {
+	sent, err := store.Conn.SubscribeSync(subject)
 	require.NoError(t, err)
 	return func() int {
 		require.NoError(t, store.Conn.Flush())
-		count, _, err := requests.Pending()
+		count, _, err := sent.Pending()
 		require.NoError(t, err)
 		return count
 	}
@@ -66,7 +68,7 @@ func TestALogThatIsThinlySpreadIsReadWithoutAScan(t *testing.T) {
 		}))
 		return got
 	}
-	scanned := scans(t, store)
+	scanned := requests(t, store, consumerCreation)
 	assert.Equal(t, want, read(0))
 	for i := range 3 {
 		assert.Equal(t, want[i+1:], read(want[i]))
@@ -85,7 +87,7 @@ func TestALedgerIsReadFromWhereItWasLastRestated(t *testing.T) {
 	ledger, err := store.Ledger(ctx, "t")
 	require.NoError(t, err)
 	pass(t, store, 9)
-	requests, err := store.Conn.SubscribeSync("$JS.API.CONSUMER.CREATE.>")
+	requests, err := store.Conn.SubscribeSync(consumerCreation)
 	require.NoError(t, err)
 	for runs := 1; runs <= 6; runs++ {
 		lease, _, err := ledger.Grant("t", journal.KeyOf("t", "r"), replay.LeaseNeed{Amount: schemas.Spend{Cost: 5}})
