@@ -31,6 +31,9 @@ const (
 // ownerTimeout is how long Open waits for the process that holds the lock to answer.
 const ownerTimeout = 10 * time.Second
 
+// slowStart is how long the server may take to start before the user is told why.
+const slowStart = 5 * time.Second
+
 // embedded dials a journal's directory. Each time the client connects or
 // reconnects, it takes the lock and starts the server if it can, and otherwise
 // connects to the process that did. So when the owner goes, another takes over.
@@ -73,9 +76,17 @@ func connectEmbedded(dir string, o Options, common []nats.Option) (*nats.Conn, *
 			if fatal != nil {
 				return nil, nil, fatal
 			}
+			if !e.listening() {
+				return nil, nil, errors.New("another process holds the lock but does not listen: it was opened without a port, or is still checking the store after a crash")
+			}
 			return nil, nil, fmt.Errorf("another process holds the lock but does not answer; it may be frozen: %w", err)
 		}
 	}
+}
+
+func (e *embedded) listening() bool {
+	_, err := os.Stat(e.path(addressFile))
+	return err == nil
 }
 
 // InProcessConn implements nats.InProcessConnProvider.
@@ -123,7 +134,11 @@ func (e *embedded) start() error {
 		return err
 	}
 	s.SetLogger(&e.problem, false, false)
+	slow := time.AfterFunc(slowStart, func() {
+		e.options.Logger.Warn("The journal is slow to open. After a crash the server reads the whole store, which takes some seconds a gigabyte.")
+	})
 	s.Start()
+	slow.Stop()
 	if !s.JetStreamEnabled() || !s.ReadyForConnections(ownerTimeout) {
 		err = fmt.Errorf("the embedded server did not start: %s", e.problem.String())
 	} else if err = e.checkMark(s, secret); err == nil && !e.options.NoListen {

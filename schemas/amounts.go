@@ -93,6 +93,10 @@ func (m Money) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads what ParseMoney reads, quoted or not.
 func (m *Money) UnmarshalJSON(data []byte) (err error) {
+	if string(data) == "0" { // as most are
+		*m = 0
+		return nil
+	}
 	*m, err = ParseMoney(strings.Trim(string(data), `"`))
 	return err
 }

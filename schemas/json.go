@@ -43,6 +43,9 @@ func Marshal[T any](v T) ([]byte, error) { return json.Marshal(&v, jsonOptions) 
 // Unmarshal is the inverse of Marshal. It skips fields that it does not know.
 func Unmarshal[T any](data []byte, v *T) error { return json.Unmarshal(data, v, jsonOptions) }
 
+// UnmarshalSummary is Unmarshal, and quicker.
+func UnmarshalSummary(data []byte, s *Summary) error { return json.Unmarshal(data, s, plainOptions) }
+
 // UnmarshalWith is Unmarshal with further options.
 func UnmarshalWith[T any](data []byte, v *T, options ...json.Options) error {
 	return json.Unmarshal(data, v, jsonOptions, json.JoinOptions(options...))

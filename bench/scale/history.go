@@ -133,7 +133,7 @@ func serve(ctx context.Context, dir, binary string) (*server, error) {
 }
 
 func (s *server) get(ctx context.Context, path string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL+path, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL+"/view"+path, nil)
 	if err != nil {
 		return err
 	}

@@ -42,8 +42,10 @@ func runSubject(key journal.TreeKey, path string) string {
 }
 
 func treeOf(subject string) journal.TreeKey {
-	tokens := strings.Split(subject, ".")
-	return journal.TreeKey{Tenant: tokens[3], Tree: tokens[4]}
+	_, rest, _ := strings.Cut(strings.TrimPrefix(subject, runPrefix), ".")
+	tenant, rest, _ := strings.Cut(rest, ".")
+	tree, _, _ := strings.Cut(rest, ".")
+	return journal.TreeKey{Tenant: tenant, Tree: tree}
 }
 
 // cursor is how far one partition is indexed.

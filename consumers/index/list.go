@@ -1,6 +1,7 @@
 package index
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,33 +15,6 @@ import (
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/schemas"
 )
-
-// Filter selects runs. Every field that is set must match.
-type Filter struct {
-	Status []schemas.Status // any of these
-	Reason []schemas.Reason // any of these
-	Tenant string
-	Agent  string
-	Labels map[string]string // all of these
-	Since  time.Time         // started at or after
-	Until  time.Time         // started before
-	Roots  bool              // leave out children
-	Limit  int               // the newest this many; zero for all
-}
-
-// Match reports whether the filter selects a run.
-func (f *Filter) Match(s *schemas.Summary) bool {
-	for key, value := range f.Labels {
-		if has, ok := s.Labels[key]; !ok || has != value {
-			return false
-		}
-	}
-	return (len(f.Status) == 0 || slices.Contains(f.Status, s.Status)) &&
-		(len(f.Reason) == 0 || slices.Contains(f.Reason, s.Reason)) &&
-		(f.Tenant == "" || f.Tenant == s.Tenant) && (f.Agent == "" || f.Agent == s.Agent) &&
-		!s.Started.Before(f.Since) && (f.Until.IsZero() || s.Started.Before(f.Until)) &&
-		(!f.Roots || s.Parent == "")
-}
 
 // AllPartitions lists every partition.
 func AllPartitions() []int {
@@ -63,7 +37,7 @@ func List(ctx context.Context, store *journal.Store, filter Filter) ([]schemas.S
 	if err != nil {
 		return nil, err
 	}
-	found := listing{filter: &filter, runs: map[string]*schemas.Summary{}}
+	found := listing{filter: &filter, clues: filter.clues(), runs: map[string]*schemas.Summary{}}
 	subjects := runPrefix + ">"
 	if filter.Tenant != "" {
 		subjects = runPrefix + "*." + journal.Token(filter.Tenant) + ".>"
@@ -92,7 +66,10 @@ func (l *listing) addStored(ctx context.Context, store *journal.Store, subjects 
 		window = uint64(2*l.filter.Limit + firstWindow)
 	}
 	for ; ; window *= 8 {
-		after := end - min(window, end)
+		var after uint64
+		if window < end/4 { // or else too much would be read twice
+			after = end - window
+		}
 		err := store.Read(ctx, Stream, subjects, after, func(m journal.Message) bool {
 			p := treeOf(m.Subject).Partition()
 			unread[p] = min(unread[p], newestBefore(m))
@@ -161,13 +138,14 @@ func (f *Follower) catchUp(ctx context.Context, found *listing, keep bool) error
 // listing collects the latest summary of each run that matches.
 type listing struct {
 	filter *Filter
+	clues  [][][]byte
 	runs   map[string]*schemas.Summary // by subject; nil for a run that does not match
 	err    error
 }
 
 func decodeSummary(data []byte) (*schemas.Summary, error) {
 	s := new(schemas.Summary)
-	if err := schemas.Unmarshal(data, s); err != nil {
+	if err := schemas.UnmarshalSummary(data, s); err != nil {
 		return nil, fmt.Errorf("the index is damaged; delete the stream %s, and it is built again: %w", Stream, err)
 	}
 	return s, nil
@@ -177,8 +155,20 @@ func newestFirst(a, b *schemas.Summary) int {
 	return cmp.Or(b.Started.Compare(a.Started), strings.Compare(a.ID, b.ID), strings.Compare(a.Tenant, b.Tenant))
 }
 
+// mayMatch rules out most of the summaries that do not match, without decoding them.
+func (l *listing) mayMatch(data []byte) bool {
+	for _, oneOf := range l.clues {
+		if !slices.ContainsFunc(oneOf, func(clue []byte) bool { return bytes.Contains(data, clue) }) {
+			return false
+		}
+	}
+	return true
+}
+
 func (l *listing) add(subject string, data []byte) bool {
-	if s, err := decodeSummary(data); err != nil {
+	if !l.mayMatch(data) {
+		l.runs[subject] = nil
+	} else if s, err := decodeSummary(data); err != nil {
 		l.err = err
 	} else if l.runs[subject] = s; !l.filter.Match(s) {
 		l.runs[subject] = nil

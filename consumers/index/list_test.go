@@ -23,7 +23,8 @@ func TestAShortListIsTheHeadOfTheWholeOne(t *testing.T) {
 	require.NoError(t, err)
 	defer store.Close()
 	random, epoch := rand.New(rand.NewPCG(1, 1)), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	for i := range 60 {
+	const odd = "<\"é\n\u2028"
+	for i := range 120 {
 		started := epoch.Add(time.Duration(i) * time.Minute)
 		if random.IntN(10) == 0 {
 			started = epoch.Add(time.Duration(random.IntN(200)) * time.Minute)
@@ -34,7 +35,7 @@ func TestAShortListIsTheHeadOfTheWholeOne(t *testing.T) {
 		require.NoError(t, b.Add(started, &schemas.RunStarted{ID: id, Tenant: tenant, Policy: &schemas.Policy{}}))
 		for child := range 30 {
 			name := strconv.Itoa(child)
-			require.NoError(t, b.Add(started, &schemas.RunStarted{On: schemas.On{Run: name}, Step: name, Agent: name}))
+			require.NoError(t, b.Add(started, &schemas.RunStarted{On: schemas.On{Run: name}, Step: name, Agent: name, Labels: map[string]string{odd: odd + name}}))
 		}
 		_, err = store.Install(ctx, b)
 		require.NoError(t, err)
@@ -45,16 +46,18 @@ func TestAShortListIsTheHeadOfTheWholeOne(t *testing.T) {
 	}
 	for _, filter := range []index.Filter{
 		{Limit: 1}, {Limit: 100}, {Limit: 400}, {Limit: 40, Tenant: "b"}, {Limit: 30, Agent: "7"}, {Limit: 500, Roots: true},
-		{Since: epoch.Add(55 * time.Minute)}, {Limit: 5, Until: epoch.Add(10 * time.Minute)},
+		{Labels: map[string]string{odd: odd + "3"}}, {Status: []schemas.Status{schemas.Parked, schemas.Pending}, Reason: []schemas.Reason{""}},
+		{Since: epoch.Add(115 * time.Minute)}, {Limit: 5, Until: epoch.Add(10 * time.Minute)},
 	} {
 		got, err := index.List(ctx, store, filter)
 		require.NoError(t, err)
 		want, err := index.List(ctx, store, index.Filter{})
 		require.NoError(t, err)
-		require.Len(t, want, 60*31)
+		require.Len(t, want, 120*31)
 		if want = slices.DeleteFunc(want, func(s schemas.Summary) bool { return !filter.Match(&s) }); filter.Limit > 0 {
 			want = want[:min(len(want), filter.Limit)]
 		}
+		assert.NotEmpty(t, want)
 		assert.Equal(t, want, got, "%+v", filter)
 	}
 }
