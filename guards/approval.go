@@ -25,7 +25,7 @@ func Approval(p *schemas.Policy, name string, effect schemas.Effect, args []byte
 	}
 	conditions := slices.Concat(tool.ApproveWhen, a.When)
 	if a.ConfidenceBelow > 0 {
-		conditions = append(conditions, "confidence < "+strconv.FormatFloat(a.ConfidenceBelow, 'f', -1, 64))
+		conditions = append(conditions, "confidence < "+strconv.FormatFloat(a.ConfidenceBelow, 'g', -1, 64))
 	}
 	if len(conditions) == 0 {
 		return ""
@@ -36,8 +36,11 @@ func Approval(p *schemas.Policy, name string, effect schemas.Effect, args []byte
 	}
 	for i, text := range conditions {
 		c, err := schemas.ParseCondition(text)
+		if err != nil {
+			return err.Error()
+		}
 		values := lookUp(parsed, c.Path, maxArrayNesting)
-		if err != nil || slices.ContainsFunc(values, func(v gjson.Result) bool { return meets(v, c) }) {
+		if slices.ContainsFunc(values, func(v gjson.Result) bool { return meets(v, c) }) {
 			return text
 		}
 		if len(values) == 0 && i < len(tool.ApproveWhen) {
@@ -55,13 +58,17 @@ func ApprovalMessage(name, why string) string {
 const maxArrayNesting = 8
 
 // lookUp returns every value that a tool might read at path. Decoders differ on
-// letter case and on which duplicate key wins, so all of them count.
+// letter case and on which duplicate key wins, so all of them count. So does every
+// item of a list, unless the path picks one by its position.
 func lookUp(v gjson.Result, path []string, arrays int) (found []gjson.Result) {
 	switch {
 	case v.Type == gjson.Null:
 	case v.IsArray() && arrays > 0:
-		for _, item := range v.Array() {
+		for i, item := range v.Array() {
 			found = append(found, lookUp(item, path, arrays-1)...)
+			if len(path) > 0 && path[0] == strconv.Itoa(i) {
+				found = append(found, lookUp(item, path[1:], arrays-1)...)
+			}
 		}
 	case len(path) == 0 || v.IsArray():
 		found = append(found, v)

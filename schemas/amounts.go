@@ -1,7 +1,7 @@
 package schemas
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -39,24 +39,33 @@ func USD(dollars float64) Money {
 	return Money(math.Round(dollars * float64(Dollar)))
 }
 
-var decimal = regexp.MustCompile(`^(\d*)\.?(\d{0,9})0*$`)
-
 // ParseMoney reads dollars, such as "0.10" or "$2", or "unlimited".
 func ParseMoney(text string) (Money, error) {
 	if isUnlimited(text) {
 		return Unlimited, nil
 	}
 	digits := strings.TrimPrefix(strings.TrimSpace(text), "$")
-	dollars, err := strconv.ParseFloat(digits, 64)
-	if m := decimal.FindStringSubmatch(digits); err == nil && m != nil { // exact, where a float is not
-		if nanos, err := strconv.ParseInt(m[1]+m[2]+strings.Repeat("0", 9-len(m[2])), 10, 64); err == nil {
-			return Money(nanos), nil
-		}
+	if m, ok := exactMoney(digits); ok {
+		return m, nil
 	}
-	if err != nil || USD(dollars) < 0 {
+	dollars, err := strconv.ParseFloat(digits, 64)
+	if err != nil || dollars < 0 || USD(dollars) == notMoney {
 		return 0, fmt.Errorf("%q is not an amount of money: write dollars, such as 0.10, or unlimited", text)
 	}
 	return USD(dollars), nil
+}
+
+// exactMoney reads a plain decimal number of dollars, which a float would round.
+// A replay calls it for each cost in the log.
+func exactMoney(digits string) (m Money, ok bool) {
+	const zeros = "000000000"
+	whole, fraction, _ := strings.Cut(digits, ".")
+	significant := strings.TrimRight(fraction, "0")
+	if len(whole)+len(fraction) == 0 || len(significant) > len(zeros) {
+		return 0, false
+	}
+	nanos, err := strconv.ParseUint(whole+significant+zeros[len(significant):], 10, 63)
+	return Money(nanos), err == nil
 }
 
 // Dollars returns the exact decimal number of dollars, with no sign of currency.
@@ -143,20 +152,27 @@ func (c *Count) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-// ParseDuration reads a length of time, such as "120s", "1h30m" or "3d", or "unlimited".
+// Without its space "1 30m" would be 130 minutes, and "6M" may well mean months.
+var ambiguousDuration = regexp.MustCompile(`[\d.]\s+[\d.]|^[\d.\s]+M$`)
+
+// ParseDuration reads a length of time, such as "120s", "1h30m" or "1d12h", or "unlimited".
 func ParseDuration(text string) (time.Duration, error) {
 	if isUnlimited(text) {
 		return Unlimited, nil
 	}
-	plain, scale := strings.ToLower(strings.ReplaceAll(text, " ", "")), time.Duration(1)
-	if days, ok := strings.CutSuffix(plain, "d"); ok && !strings.ContainsAny(days, "hms") {
-		plain, scale = days+"h", 24
+	if ambiguousDuration.MatchString(strings.TrimSpace(text)) {
+		return 0, fmt.Errorf("%q is ambiguous: give each number a unit, with m for minutes and d for days", text)
 	}
-	d, err := time.ParseDuration(plain)
-	if err != nil || d < 0 || d > Unlimited/scale {
+	days, rest := "0", strings.ToLower(strings.Join(strings.Fields(text), ""))
+	if before, after, ok := strings.Cut(rest, "d"); ok && strings.Trim(before, "0123456789.") == "" {
+		days, rest = before, cmp.Or(after, "0")
+	}
+	hourPerDay, daysErr := time.ParseDuration(days + "h")
+	d, err := time.ParseDuration(rest)
+	if daysErr != nil || err != nil || d < 0 || hourPerDay > (Unlimited-d)/24 {
 		return 0, fmt.Errorf("%q is not a length of time: write it with a unit, such as 120s, 15m, 2h or 3d, or unlimited", text)
 	}
-	return d * scale, nil
+	return 24*hourPerDay + d, nil
 }
 
 // FormatDuration is the inverse of ParseDuration.
@@ -175,90 +191,3 @@ func FormatDuration(d time.Duration) string {
 }
 
 func isUnlimited(text string) bool { return strings.EqualFold(strings.TrimSpace(text), unlimitedName) }
-
-// Tokens counts a model's tokens. The four parts do not overlap.
-type Tokens struct {
-	InputUncached int64 `json:"input_uncached,omitzero"`
-	CacheRead     int64 `json:"cache_read,omitzero"`
-	CacheWrite    int64 `json:"cache_write,omitzero"`
-	Output        int64 `json:"output,omitzero"`
-}
-
-// Input counts all input, whether or not it came from a cache.
-func (t Tokens) Input() int64 { return t.InputUncached + t.CacheRead + t.CacheWrite }
-
-// Total counts input and output.
-func (t Tokens) Total() int64 { return t.Input() + t.Output }
-
-// EstimateTokens guesses the tokens in a text of the given size in bytes.
-func EstimateTokens(size int) int64 { return int64(size+3) / 4 }
-
-// Usage is what a step used, or is expected to use.
-type Usage struct {
-	Tokens Tokens `json:"tokens,omitzero"`
-	Cost   Money  `json:"cost_usd,omitzero"`
-}
-
-// One step's usage is bounded so that no sum of steps overflows.
-const (
-	maxStepTokens = 10_000_000_000
-	maxStepCost   = 1_000_000 * Dollar
-)
-
-// Validate refuses usage that no real step can have.
-func (u Usage) Validate() error {
-	if u.Cost < 0 || u.Cost > maxStepCost {
-		return fmt.Errorf("cost is %s: it must be between $0 and %s", u.Cost, maxStepCost)
-	}
-	t := u.Tokens
-	if min(t.InputUncached, t.CacheRead, t.CacheWrite, t.Output) < 0 {
-		return errors.New("a token count is negative")
-	}
-	if max(t.InputUncached, t.CacheRead, t.CacheWrite, t.Output) > maxStepTokens {
-		return fmt.Errorf("a token count is above %d", int64(maxStepTokens))
-	}
-	return nil
-}
-
-// Plus returns the sum of two usages.
-func (u Usage) Plus(v Usage) Usage { return u.plusTimes(v, 1) }
-
-// Minus returns u without v.
-func (u Usage) Minus(v Usage) Usage { return u.plusTimes(v, -1) }
-
-func (u Usage) plusTimes(v Usage, sign int64) Usage {
-	u.Tokens.InputUncached += sign * v.Tokens.InputUncached
-	u.Tokens.CacheRead += sign * v.Tokens.CacheRead
-	u.Tokens.CacheWrite += sign * v.Tokens.CacheWrite
-	u.Tokens.Output += sign * v.Tokens.Output
-	u.Cost += Money(sign) * v.Cost
-	return u
-}
-
-// Spend returns the usage in the units that a tenant's ceiling counts.
-func (u Usage) Spend() Spend { return Spend{Cost: u.Cost, Tokens: Count(u.Tokens.Total())} }
-
-// Spend is an amount of what a tenant's daily ceiling counts.
-type Spend struct {
-	Cost   Money `json:"cost_usd,omitzero"`
-	Tokens Count `json:"tokens,omitzero"`
-	Runs   Count `json:"runs,omitzero"`
-}
-
-// Plus returns the sum of two amounts.
-func (s Spend) Plus(t Spend) Spend {
-	return Spend{s.Cost + t.Cost, s.Tokens + t.Tokens, s.Runs + t.Runs}
-}
-
-// Minus returns s without t.
-func (s Spend) Minus(t Spend) Spend {
-	return Spend{s.Cost - t.Cost, s.Tokens - t.Tokens, s.Runs - t.Runs}
-}
-
-// Max returns the larger amount in each dimension.
-func (s Spend) Max(t Spend) Spend {
-	return Spend{max(s.Cost, t.Cost), max(s.Tokens, t.Tokens), max(s.Runs, t.Runs)}
-}
-
-// Covers reports whether s is at least t in every dimension.
-func (s Spend) Covers(t Spend) bool { return s.Max(t) == s }

@@ -129,6 +129,9 @@ const (
 	GuardRetry      Guard = "retry"
 )
 
+// Guards lists the built-in guards.
+var Guards = []Guard{GuardBudget, GuardRepetition, GuardProgress, GuardJudge, GuardApproval, GuardFanOut, GuardSwitch, GuardDoneCheck, GuardRetry}
+
 // Mode says what a guard does when it would stop a run.
 type Mode string
 

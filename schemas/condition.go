@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -27,7 +28,13 @@ func ParseCondition(text string) (Condition, error) {
 	if m == nil {
 		return Condition{}, fmt.Errorf("condition %q: write an argument, a comparison and a value, such as amount > 100", text)
 	}
-	c := Condition{Path: strings.Split(m[1], "."), Op: m[2], Number: ParseNumber(m[3]), Text: strings.Trim(m[3], `"'`)}
+	c := Condition{Path: strings.Split(m[1], "."), Op: m[2], Number: ParseNumber(m[3]), Text: m[3]}
+	if quote := c.Text[0]; quote == '"' || quote == '\'' {
+		c.Text = c.Text[1 : len(c.Text)-1]
+	}
+	if slices.Contains(c.Path, "") { // it would match nothing, and so gate nothing
+		return Condition{}, fmt.Errorf("condition %q: a dot must stand between two names, as in order.amount", text)
+	}
 	if c.Number == nil && c.Op != "==" && c.Op != "!=" {
 		return Condition{}, fmt.Errorf("condition %q: %s needs a plain number on its right", text, c.Op)
 	}

@@ -57,5 +57,6 @@ func checkStepCodes(e Event) error {
 	if !ok {
 		return nil
 	}
-	return errors.Join(checkCode("kind", intent.Kind, Kinds), checkCode("effect", intent.Effect, Effects), checkCode("role", intent.Role, Roles))
+	return errors.Join(check(intent.Kind != "", "the step has no kind"),
+		checkCode("kind", intent.Kind, Kinds), checkCode("effect", intent.Effect, Effects), checkCode("role", intent.Role, Roles))
 }

@@ -21,13 +21,13 @@ func JSONSchemas() (map[string]*jsonschema.Schema, error) {
 	for name, e := range eventTypes {
 		types[name] = reflect.TypeOf(e).Elem()
 	}
-	place, err := JSONSchemaOf(reflect.TypeFor[Place]())
+	place, err := jsonSchemaOf(reflect.TypeFor[Place]())
 	if err != nil {
 		return nil, err
 	}
 	all := map[string]*jsonschema.Schema{}
 	for name, t := range types {
-		s, err := JSONSchemaOf(t)
+		s, err := jsonSchemaOf(t)
 		if err != nil {
 			return nil, err
 		}
@@ -43,8 +43,8 @@ func JSONSchemas() (map[string]*jsonschema.Schema, error) {
 	return all, nil
 }
 
-// JSONSchemaOf generates the schema of a type that may hold types of this package.
-func JSONSchemaOf(t reflect.Type) (*jsonschema.Schema, error) {
+// jsonSchemaOf generates the schema of a type that may hold types of this package.
+func jsonSchemaOf(t reflect.Type) (*jsonschema.Schema, error) {
 	orText := func(number, pattern string) *jsonschema.Schema {
 		return &jsonschema.Schema{Types: []string{number, "string"}, Minimum: new(0.0), Pattern: pattern}
 	}

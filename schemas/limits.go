@@ -2,6 +2,7 @@ package schemas
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -92,13 +93,22 @@ func (l Limits) Validate() error {
 			return fmt.Errorf("limit %s is negative: it must be above zero, or Unlimited", f.name)
 		}
 	}
-	if l.Cost > 0 && l.Cost < Dollar/1e6 {
-		return fmt.Errorf("limit cost is %s: Money counts nano-dollars, so write USD(%d)", l.Cost, int64(l.Cost))
+	return errors.Join(checkDollars("limit cost", l.Cost),
+		checkUnit("limit time", l.Time), checkUnit("limit tool_timeout", l.ToolTimeout), checkUnit("limit model_timeout", l.ModelTimeout))
+}
+
+// checkDollars catches a bare number that was meant as dollars.
+func checkDollars(what string, m Money) error {
+	if m > 0 && m < Dollar/1e6 {
+		return fmt.Errorf("%s is %s: Money counts nano-dollars, so write USD(%d)", what, m, int64(m))
 	}
-	for _, d := range []time.Duration{l.Time, l.ToolTimeout, l.ModelTimeout} {
-		if d > 0 && d < time.Millisecond {
-			return fmt.Errorf("a time limit is %s: it must be at least 1ms, so give it a unit such as time.Second", d)
-		}
+	return nil
+}
+
+// checkUnit catches a bare number that was meant as seconds.
+func checkUnit(what string, d time.Duration) error {
+	if d > 0 && d < time.Millisecond {
+		return fmt.Errorf("%s is %s: it must be at least 1ms, so give it a unit such as time.Second", what, d)
 	}
 	return nil
 }

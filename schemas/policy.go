@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -81,10 +82,10 @@ type ToolPolicy struct {
 // Defaults of the settings that are not limits.
 const (
 	DefaultAttempts       = 3
-	DefaultApprovalExpiry = 7 * 24 * time.Hour
+	defaultApprovalExpiry = 7 * 24 * time.Hour
 	DefaultPollTime       = 2 * time.Hour
 	DefaultPollCost       = 5 * Dollar
-	DefaultJudgeBelow     = 0.3
+	defaultJudgeBelow     = 0.3
 
 	maxAttempts = 100
 	maxTools    = 2000
@@ -114,21 +115,28 @@ func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
 // PresetLimits returns the limits that a preset sets by itself, or none for an unknown name.
 func PresetLimits(name string) Limits { return presets[name] }
 
+// ParsePolicy reads a policy as ParseSettings does, and validates it.
+func ParsePolicy(data []byte) (Policy, error) {
+	var p Policy
+	if err := ParseSettings(data, "policy", &p); err != nil {
+		return Policy{}, err
+	}
+	_, err := p.Resolve()
+	return p, err
+}
+
 // Resolve validates the policy and returns a copy with every default filled
 // in. That copy is what a run stores, so later defaults never change the run.
 func (p Policy) Resolve() (Policy, error) {
-	preset, err := ParseCode("preset", cmp.Or(p.Preset, DefaultPreset), Presets())
-	if err == nil {
-		err = p.validate()
-	}
-	if err != nil {
+	if err := p.Validate(); err != nil {
 		return Policy{}, fmt.Errorf("policy: %w", err)
 	}
+	preset, _ := p.preset() // it is valid
 	p.Limits = p.withPreset(preset)
 	p.Attempts = cmp.Or(p.Attempts, DefaultAttempts)
-	p.Approval.Expiry = cmp.Or(p.Approval.Expiry, DefaultApprovalExpiry)
+	p.Approval.Expiry = cmp.Or(p.Approval.Expiry, defaultApprovalExpiry)
 	if p.Judge.Every > 0 {
-		p.Judge.Below = cmp.Or(p.Judge.Below, DefaultJudgeBelow)
+		p.Judge.Below = cmp.Or(p.Judge.Below, defaultJudgeBelow)
 	}
 	p.Tools, p.Observe = maps.Clone(p.Tools), slices.Clone(p.Observe)
 	p.Approval.Effects, p.Approval.When = slices.Clone(p.Approval.Effects), slices.Clone(p.Approval.When)
@@ -141,6 +149,10 @@ func (p Policy) Resolve() (Policy, error) {
 		p.Tools[name] = tool
 	}
 	return p, nil
+}
+
+func (p *Policy) preset() (string, error) {
+	return ParseCode("preset", cmp.Or(p.Preset, DefaultPreset), Presets())
 }
 
 // withPreset fills the unset limits. The defaults for tokens never undercut a
@@ -185,9 +197,12 @@ func (p *Policy) Mode(g Guard) Mode {
 	return ModeHalt
 }
 
-func (p *Policy) validate() error {
+// Validate returns all that is wrong with the policy, which is what a run would be refused for.
+func (p Policy) Validate() error {
+	_, presetErr := p.preset()
 	errs := []error{
-		p.Validate(),
+		presetErr,
+		p.Limits.Validate(),
 		checkCode("repetition mode", p.Repetition.Mode, Modes),
 		checkCode("progress mode", p.Progress.Mode, Modes),
 		checkCode("judge mode", p.Judge.Mode, Modes),
@@ -196,8 +211,10 @@ func (p *Policy) validate() error {
 		check(p.Repetition.Window == 0 || (p.Repetition.SameCall > 0 && p.Repetition.Window >= p.Repetition.SameCall),
 			"repetition.window needs same_call, and must not be below it"),
 		check(p.Judge.Every >= 0 && p.Judge.Below >= 0 && p.Judge.Below <= 1, "judge.every must not be negative, and judge.below must be between 0 and 1"),
-		check(p.Approval.ConfidenceBelow >= 0, "approval.confidence_below must not be negative or NaN"),
+		check(p.Approval.ConfidenceBelow >= 0 && !math.IsInf(p.Approval.ConfidenceBelow, 1), "approval.confidence_below must be a finite number, and not negative"),
 		check(p.Approval.CostAbove >= 0 && p.Approval.Expiry >= 0, "approval.cost_above and approval.expiry must not be negative or NaN"),
+		checkDollars("approval.cost_above", p.Approval.CostAbove),
+		checkUnit("approval.expiry", p.Approval.Expiry),
 		check(len(p.Tools) <= maxTools, "it names more than %d tools", maxTools),
 		checkConditions(p.Approval.When),
 	}
@@ -217,12 +234,13 @@ func (p *Policy) validate() error {
 	return errors.Join(errs...)
 }
 
-// Validate refuses unknown codes, negative amounts and conditions that do not parse.
+// Validate refuses unknown codes, amounts that are negative or lack their unit, and conditions that do not parse.
 func (t ToolPolicy) Validate() error {
 	return errors.Join(
 		checkCode("effect", t.Effect, Effects),
 		checkCode("approval", t.Approval, Gates),
 		check(t.Timeout >= 0 && t.PollTime >= 0 && t.PollCost >= 0, "timeout, poll_time and poll_cost must not be negative or NaN"),
+		checkUnit("timeout", t.Timeout), checkUnit("poll_time", t.PollTime), checkDollars("poll_cost", t.PollCost),
 		checkConditions(t.ApproveWhen))
 }
 

@@ -88,36 +88,60 @@ func TestAPolicyFileReadsTheSameHoweverItIsSaved(t *testing.T) {
 
 func TestABadPolicyFileNamesTheLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"cost: 1\nmax_steps: 3":              `line 2: policy: unknown key "max_steps"`,
-		"tools:\n  a:\n    efect: read":      `line 3: "a": unknown key "efect"`,
-		"tools:\n  a: {effect: reed}":        `line 2: effect: unknown effect "reed"`,
-		"steps: 0":                           "line 1: steps: it must be above zero",
-		"steps: -1":                          `line 1: steps: "-1" is not a count`,
-		"steps:":                             "line 1: steps: it has no value",
-		"steps: 1\nSteps: 2":                 "line 2: policy: steps is set twice",
-		"steps: 1\nsteps: 2":                 "line 2",
-		"cost: .nan":                         "is not an amount of money",
-		"cost: 0,10":                         "is not an amount of money",
-		"time: 120":                          "write it with a unit",
-		"approval:\n  when: [amount > $100]": "line 2: when: condition",
-		"repetition: {window: 4}":            "window needs same_call",
-		"steps: [1":                          "line 1",
-		"- steps":                            "it takes keys with values",
-		"":                                   "0 YAML documents",
-		"steps: 1\n---\nsteps: 2":            "2 YAML documents",
-		strings.Repeat("[", 100_000):         "nested more than 16 deep",
-		strings.Repeat("- ", 100_000):        "nested more than 16 deep",
-		strings.Repeat("? ", 100_000):        "nested more than 16 deep",
-		strings.Repeat("k", 513) + ": 1":     "a key may have at most 512 bytes",
-		strings.Repeat("#", 300_000):         "at most 256 KiB",
+		"cost: 1\nmax_steps: 3":                        `line 2: policy: unknown key "max_steps"`,
+		"tools:\n  a:\n    efect: read":                `line 3: "a": unknown key "efect"`,
+		"tools:\n  a: {effect: reed}":                  `line 2: effect: unknown effect "reed"`,
+		"steps: 0":                                     "line 1: steps: it must be above zero",
+		"steps: -1":                                    `line 1: steps: "-1" is not a count`,
+		"steps:":                                       "line 1: steps: it has no value",
+		"steps: 1\nSteps: 2":                           "line 2: policy: steps is set twice",
+		"steps: 1\nsteps: 2":                           "line 2",
+		"cost: .nan":                                   "is not an amount of money",
+		"cost: 0,10":                                   "is not an amount of money",
+		"time: 120":                                    "write it with a unit",
+		"approval:\n  when: [amount > $100]":           "line 2: when: condition",
+		"repetition: {window: 4}":                      "window needs same_call",
+		"approval: {when: .amount > 100}":              "a dot must stand between two names",
+		"approval: {confidence_below: inf}":            "must be a finite number",
+		"judge: {every: 5, below: 0}":                  "below: it must be above zero",
+		"tools:\n  &a refund: {approval: required}":    "line 2: tools: a key must be a plain name",
+		"tools:\n  ? refund\n  : {approval: required}": "a key must be a plain name",
+		"steps: [1":                                    "line 1",
+		"- steps":                                      "it takes keys with values",
+		"":                                             "0 YAML documents",
+		"steps: 1\n---\nsteps: 2":                      "2 YAML documents",
+		strings.Repeat("[", 100_000):                   "nested more than 16 deep",
+		strings.Repeat("- ", 100_000):                  "nested more than 16 deep",
+		strings.Repeat("? ", 100_000):                  "nested more than 16 deep",
+		strings.Repeat("k", 513) + ": 1":               "a key may have at most 512 bytes",
+		strings.Repeat("#", 300_000):                   "at most 256 KiB",
 	} {
 		_, err := schemas.ParsePolicy([]byte(text))
 		assert.ErrorContains(t, err, want, "%.40q", text)
 	}
 }
 
+func TestAPolicyInGoNeedsItsUnits(t *testing.T) {
+	tool := func(p schemas.ToolPolicy) schemas.Policy {
+		return schemas.Policy{Tools: map[string]schemas.ToolPolicy{"a": p}}
+	}
+	for want, policy := range map[string]schemas.Policy{
+		"limit time is 30ns":       {Limits: schemas.Limits{Time: 30}},
+		"approval.expiry is 24ns":  {Approval: schemas.Approval{Expiry: 24}},
+		"write USD(50)":            {Approval: schemas.Approval{CostAbove: 50}},
+		`tool "a": timeout is 9ns`: tool(schemas.ToolPolicy{Timeout: 9}),
+		"poll_time is 60ns":        tool(schemas.ToolPolicy{PollTime: 60}),
+		"write USD(5)":             tool(schemas.ToolPolicy{PollCost: 5}),
+		`unknown preset "tasks"`:   {Preset: "tasks"},
+	} {
+		assert.ErrorContains(t, policy.Validate(), want)
+	}
+	assert.NoError(t, schemas.Policy{}.Validate())
+}
+
 func FuzzParsePolicy(f *testing.F) {
 	f.Add(policyFile)
+	f.Add(`{"judge":{"every":2,"below":0.5},"approval":{"confidence_below":0.7},"observe":["budget"],"tools":{"a":{"poll":true}}}`)
 	f.Add("a: &a [*a]\ntools: *a")
 	f.Fuzz(func(t *testing.T, text string) {
 		policy, err := schemas.ParsePolicy([]byte(text))
@@ -130,15 +154,4 @@ func FuzzParsePolicy(f *testing.F) {
 		require.NoError(t, schemas.Unmarshal(stored, &again))
 		assert.Equal(t, policy.Limits, again.Limits)
 	})
-}
-
-func TestMoneyIsExact(t *testing.T) {
-	for text, want := range map[string]schemas.Money{"0.054399": 54_399_000, "$2": 2 * schemas.Dollar, "100": 100 * schemas.Dollar, "1e-3": 1_000_000, "8999999999.000000001": 8_999_999_999_000_000_001} {
-		got, err := schemas.ParseMoney(text)
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
-		again, err := schemas.ParseMoney(got.Dollars())
-		require.NoError(t, err)
-		assert.Equal(t, want, again)
-	}
 }

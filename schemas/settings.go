@@ -17,34 +17,24 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Limits of a policy file. The YAML parser gives each value a copy of its whole
+// Limits of a file of settings. The YAML parser gives each value a copy of its whole
 // path, so nesting and the length of keys are checked before it runs.
 const (
-	MaxPolicyFile  = 256 << 10
-	maxPolicyDepth = 16
-	maxPolicyKey   = 512
+	MaxPolicyFile    = 256 << 10
+	maxSettingsDepth = 16
+	maxSettingsKey   = 512
 )
 
-// ParsePolicy reads a policy from YAML or JSON. Keys and codes may be in any
-// letter case. An error names the line.
-func ParsePolicy(data []byte) (Policy, error) {
-	var p Policy
-	if err := ParseSettings(data, "policy", &p); err != nil {
-		return Policy{}, err
-	}
-	_, err := p.Resolve()
-	return p, err
-}
-
-// ParseSettings reads any file of settings as ParsePolicy does. what names it in
-// errors. An amount may be zero only in a field that is a pointer.
+// ParseSettings reads a policy or a price list from YAML or JSON. Keys and codes
+// may be in any letter case, and an amount may be zero only in a field that is a
+// pointer. An error names the line, and calls the file what.
 func ParseSettings[T any](data []byte, what string, into *T) error {
+	if len(data) > MaxPolicyFile {
+		return fmt.Errorf("a %s may have at most %d KiB", what, MaxPolicyFile>>10)
+	}
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
 	if err != nil {
 		return err
-	}
-	if len(data) > MaxPolicyFile {
-		return fmt.Errorf("a %s may have at most %d KiB", what, MaxPolicyFile>>10)
 	}
 	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\r\n", "\n"))
 	if err := checkPaths(tokens); err != nil {
@@ -66,7 +56,7 @@ func ParseSettings[T any](data []byte, what string, into *T) error {
 	if len(bodies) != 1 {
 		return fmt.Errorf("it holds %d YAML documents, and a %s is exactly one", len(bodies), what)
 	}
-	return policyReader{}.read(bodies[0], reflect.ValueOf(into).Elem(), what)
+	return settingsReader{}.read(bodies[0], reflect.ValueOf(into).Elem(), what)
 }
 
 // checkPaths refuses nesting that is too deep, and keys that are too long.
@@ -88,30 +78,30 @@ func checkPaths(tokens token.Tokens) error {
 		case t.Type == token.CollectEntryType:
 			closeFrom(bracket + 1)
 		case t.Type == token.SequenceEntryType || t.Type == token.MappingKeyType || t.NextType() == token.MappingValueType:
-			if len(t.Value) > maxPolicyKey {
-				return fmt.Errorf("line %d: a key may have at most %d bytes", t.Position.Line, maxPolicyKey)
+			if len(t.Value) > maxSettingsKey {
+				return fmt.Errorf("line %d: a key may have at most %d bytes", t.Position.Line, maxSettingsKey)
 			}
 			column := max(t.Position.Column, bracket+1)
 			closeFrom(column)
 			open = append(open, column)
 		}
-		if len(open) > maxPolicyDepth {
-			return fmt.Errorf("line %d: keys, lists and brackets are nested more than %d deep", t.Position.Line, maxPolicyDepth)
+		if len(open) > maxSettingsDepth {
+			return fmt.Errorf("line %d: keys, lists and brackets are nested more than %d deep", t.Position.Line, maxSettingsDepth)
 		}
 	}
 	return nil
 }
 
-const maxPolicyList = 100
+const maxSettingsList = 100
 
-// policyReader fills a Go value from YAML nodes. It holds the anchors seen so far.
-type policyReader map[string]ast.Node
+// settingsReader fills a Go value from YAML nodes. It holds the anchors seen so far.
+type settingsReader map[string]ast.Node
 
 func nodeError(n ast.Node, key string, err error) error {
 	return fmt.Errorf("line %d: %s: %w", n.GetToken().Position.Line, key, err)
 }
 
-func (anchors policyReader) read(n ast.Node, v reflect.Value, key string) error {
+func (anchors settingsReader) read(n ast.Node, v reflect.Value, key string) error {
 	switch n := n.(type) {
 	case *ast.AnchorNode:
 		err := anchors.read(n.Value, v, key)
@@ -136,8 +126,8 @@ func (anchors policyReader) read(n ast.Node, v reflect.Value, key string) error 
 		if list, ok := n.(*ast.SequenceNode); ok {
 			items = list.Values
 		}
-		if len(items) > maxPolicyList { // aliases can repeat a list for every tool
-			return nodeError(n, key, fmt.Errorf("a list may have at most %d items", maxPolicyList))
+		if len(items) > maxSettingsList { // aliases can repeat a list for every tool
+			return nodeError(n, key, fmt.Errorf("a list may have at most %d items", maxSettingsList))
 		}
 		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 		for i, item := range items {
@@ -147,7 +137,7 @@ func (anchors policyReader) read(n ast.Node, v reflect.Value, key string) error 
 		}
 		return nil
 	}
-	if _, ok := n.(ast.ScalarNode); !ok || n.Type() == ast.LiteralType {
+	if !isPlain(n) {
 		return nodeError(n, key, errors.New("it takes one plain value"))
 	}
 	if err := readScalar(n.GetToken().Value, v, key); err != nil {
@@ -156,7 +146,17 @@ func (anchors policyReader) read(n ast.Node, v reflect.Value, key string) error 
 	return nil
 }
 
-func (anchors policyReader) readMapping(n ast.Node, v reflect.Value, key string) error {
+// isPlain reports whether a node's token is its whole value.
+func isPlain(n ast.Node) bool {
+	switch n.Type() {
+	case ast.StringType, ast.IntegerType, ast.FloatType, ast.BoolType, ast.NullType, ast.InfinityType, ast.NanType:
+		return true
+	default:
+		return false
+	}
+}
+
+func (anchors settingsReader) readMapping(n ast.Node, v reflect.Value, key string) error {
 	mapping, ok := n.(ast.MapNode)
 	if !ok {
 		return nodeError(n, key, errors.New("it takes keys with values, such as steps: 25"))
@@ -166,6 +166,9 @@ func (anchors policyReader) readMapping(n ast.Node, v reflect.Value, key string)
 	}
 	seen := map[string]bool{}
 	for pair := mapping.MapRange(); pair.Next(); {
+		if !isPlain(pair.Key()) { // its token would be the & or ? before the name
+			return nodeError(pair.Key(), key, errors.New("a key must be a plain name, with no anchor, alias, tag or merge"))
+		}
 		name := pair.Key().GetToken().Value
 		if v.Kind() == reflect.Map {
 			item := reflect.New(v.Type().Elem()).Elem()
@@ -241,7 +244,7 @@ func readScalar(text string, v reflect.Value, key string) (err error) {
 			_, err = ParseCondition(text)
 		}
 	}
-	if err == nil && v.Kind() == reflect.Int64 && v.IsZero() {
+	if err == nil && (v.Kind() == reflect.Int64 || v.Kind() == reflect.Float64) && v.IsZero() {
 		// Zero would read as "not set", and silently give the default.
 		err = errors.New("it must be above zero; leave it out for the default")
 	}
