@@ -38,9 +38,11 @@ type Contrast struct {
 // parallel ones does not matter. Nor do costs, retries or the judge's calls.
 func Compare(a, b *Run) (*Contrast, error) {
 	var c comparison
-	return c.runs(a, b), c.err
+	first := c.runs(a, b)
+	return first, c.err
 }
 
+// comparison keeps the first error in reading a payload.
 type comparison struct{ err error }
 
 func (c *comparison) runs(a, b *Run) *Contrast {

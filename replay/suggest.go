@@ -2,6 +2,7 @@ package replay
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/reins/reins/guards"
@@ -53,12 +54,16 @@ func (rec *Recording) Needs() (Needs, error) {
 	return n, nil
 }
 
+// inUse returns how much of each limit a tree takes up now.
 func inUse(t *Tree) schemas.Limits {
-	m := t.Root.Budget(guards.Fleet{}, t.At).Meters()
-	use := func(m guards.Meter) int64 { return m.Spent + m.Held + m.Kept }
+	meters := t.Root.Budget(guards.Fleet{}, t.At).Meters()
+	use := func(name string) int64 {
+		m := meters[slices.IndexFunc(meters[:], func(m guards.Meter) bool { return m.Name == name })]
+		return m.Spent + m.Held + m.Kept
+	}
 	return schemas.Limits{
-		Steps: schemas.Count(use(m[0])), InputTokens: schemas.Count(use(m[1])), OutputTokens: schemas.Count(use(m[2])),
-		Cost: schemas.Money(use(m[4])), Time: time.Duration(use(m[5])), TotalChildren: schemas.Count(t.Root.descendants),
+		Steps: schemas.Count(use("steps")), InputTokens: schemas.Count(use("input_tokens")), OutputTokens: schemas.Count(use("output_tokens")),
+		Cost: schemas.Money(use("cost")), Time: time.Duration(use("time")), TotalChildren: schemas.Count(t.Root.descendants),
 	}
 }
 

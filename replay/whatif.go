@@ -60,6 +60,9 @@ func withOnly(p schemas.Policy, only []schemas.Guard) *schemas.Policy {
 			p.Observe = append(slices.Clip(p.Observe), g)
 		}
 	}
+	if !slices.Contains(only, schemas.GuardBudget) && !slices.Contains(only, schemas.GuardFanOut) {
+		p.Limits = schemas.Limits{} // nobody would hear of them, and to check them takes time
+	}
 	if p.Judge.Every == 0 {
 		p.Judge.Mode = schemas.ModeOff
 	}
@@ -76,6 +79,7 @@ type simulation struct {
 
 func (t *Trial) stopped() bool { return t.Halted || t.Escalated }
 
+// take folds a recorded event as this policy would have had it, unless its run would have been stopped.
 func (sim *simulation) take(e schemas.RunEvent, at time.Time) error {
 	if start, ok := e.(*schemas.RunStarted); ok {
 		return sim.start(*start, at)
@@ -294,7 +298,7 @@ func (sim *simulation) conclude(recorded *Run) {
 			break
 		}
 	}
-	sim.observe(r, nil)
+	sim.observe(r, nil) // what the fold itself has found since the last step
 	trial.Observed = slices.DeleteFunc(r.Observed, func(e *schemas.GuardObserved) bool { return !slices.Contains(sim.only, e.Guard) })
 	trial.StepsRun = r.Calls
 	trial.Unjudged = sim.policy.Judge.Mode != schemas.ModeOff && r.Calls >= sim.policy.Judge.Every

@@ -1,15 +1,10 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/reins/reins/guards"
 	"github.com/reins/reins/journal"
@@ -86,53 +81,6 @@ func Value(ctx context.Context, name string, produce func() ([]byte, error), dec
 	return err
 }
 
-// Sleep waits for d, counted from the first time that the run got here.
-func Sleep(ctx context.Context, d time.Duration) error {
-	rec, err := atPosition(ctx, schemas.KindSleep, "sleep", nil, func(p position, id schemas.Call) (*record, []byte, error) {
-		return p.store(schemas.ValueRecorded{Call: id, Until: p.engine.Store.Now().Add(d)}, nil, nil)
-	})
-	if err != nil {
-		return err
-	}
-	l, _ := laneOf(ctx) // atPosition has found it
-	cut, err := l.nextSleep()
-	if err != nil {
-		return err
-	}
-	s := l.session
-	if cutSleeps[cut] == nil {
-		if err := s.sleepUntil(ctx, rec.Value.Until); err != nil || ctx.Err() == nil || !s.engine.Store.Now().Before(rec.Value.Until) || s.dry {
-			return err
-		}
-		if cut = sleepCancelled; errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
-			cut = sleepTimedOut
-		}
-	}
-	_, err = atPosition(ctx, schemas.KindSleep, cut, nil, func(p position, id schemas.Call) (*record, []byte, error) {
-		return p.store(schemas.ValueRecorded{Call: id, Until: s.engine.Store.Now()}, nil, nil)
-	})
-	return cmp.Or(err, cutSleeps[cut])
-}
-
-// A sleep that the agent's own context cuts short is followed in the log by one
-// of these, so that a replay is given the same error.
-const sleepCancelled, sleepTimedOut = "sleep cancelled", "sleep timed out"
-
-var cutSleeps = map[string]error{sleepCancelled: context.Canceled, sleepTimedOut: context.DeadlineExceeded}
-
-// nextSleep returns the name of the sleep that the log has at the lane's next position, or "".
-func (l *lane) nextSleep() (name string, err error) {
-	l.session.mu.Lock()
-	key := l.prefix + strconv.Itoa(l.count+1)
-	l.session.mu.Unlock()
-	err = l.session.view(func(r *replay.Run) {
-		if s := r.Step(key); s != nil && s.Kind == schemas.KindSleep {
-			name = s.Name
-		}
-	})
-	return name, err
-}
-
 // Listen records the user's next message. The run's clock stands still meanwhile.
 func Listen(ctx context.Context, receive Func, decode func([]byte) error) error {
 	_, err := atPosition(ctx, schemas.KindMessage, "message", decode, func(p position, id schemas.Call) (rec *record, _ []byte, err error) {
@@ -203,60 +151,4 @@ func CheckDone(ctx context.Context, check func(context.Context) error) error {
 		return rec, nil, err
 	})
 	return err
-}
-
-const maxAttempted = 50
-
-// ParseAbort reads the arguments of a call of the abort tool.
-func ParseAbort(args []byte) (*schemas.Abort, error) {
-	var a schemas.Abort
-	err := schemas.Unmarshal(args, &a)
-	switch {
-	case err != nil:
-		err = errors.New("its arguments must be an object with reason (a string), attempted (a list of strings) and, optionally, needs_human (a string)")
-	case strings.TrimSpace(a.Reason) == "":
-		err = errors.New("reason is required")
-	case a.Attempted == nil:
-		err = errors.New("attempted is required: list what you tried")
-	}
-	if err != nil {
-		return nil, &Refusal{Message: "The call of abort is invalid: " + err.Error() + "."}
-	}
-	a.Reason, a.NeedsHuman = schemas.Clip(a.Reason, maxMessage), schemas.Clip(a.NeedsHuman, maxMessage)
-	a.Attempted = a.Attempted[:min(len(a.Attempted), maxAttempted)]
-	for i, item := range a.Attempted {
-		a.Attempted[i] = schemas.Clip(item, maxMessage/4)
-	}
-	return &a, nil
-}
-
-// Abort ends the run at the model's request. It always returns an error.
-func Abort(ctx context.Context, args []byte) error {
-	abort, err := ParseAbort(args)
-	if err != nil {
-		return err
-	}
-	_, err = atPosition(ctx, schemas.KindAbort, "abort", nil, func(p position, id schemas.Call) (*record, []byte, error) {
-		return p.store(schemas.ValueRecorded{Call: id}, nil, func(tx *journal.TreeTx, r *replay.Run) {
-			halt := r.HaltEvent(guards.Verdict{Reason: schemas.AbortedByModel, Message: "The model gave up: " + abort.Reason})
-			halt.Abort = abort
-			tx.Add(halt)
-		})
-	})
-	if err != nil {
-		return err
-	}
-	l, _ := laneOf(ctx) // atPosition has found it
-	var halt *schemas.RunHalted
-	if err := l.session.view(func(r *replay.Run) {
-		if r.Halt != nil && (!l.session.dry || r.Halt.Abort != nil) {
-			halt = r.Halt
-		}
-	}); err != nil {
-		return err
-	}
-	if halt != nil {
-		return haltError(halt)
-	}
-	return &Refusal{Message: "A person has seen your report and resumed the run. Carry on with the task."}
 }
