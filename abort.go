@@ -5,10 +5,14 @@ import (
 	"encoding/json"
 
 	"github.com/reins/reins/internal/engine"
+	"github.com/reins/reins/schemas"
 )
 
 // AbortToolName is the name under which a model calls the abort tool.
 const AbortToolName = "abort"
+
+// AbortReport is what a model said when it gave up.
+type AbortReport = schemas.Abort
 
 const (
 	abortHead = `"name":"` + AbortToolName + `","description":"Stop working on the task because it cannot be finished. ` +

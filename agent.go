@@ -7,8 +7,6 @@ import (
 	"github.com/reins/reins/internal/engine"
 )
 
-// The functions of this file are journaled, but are not steps.
-
 // Notices returns the nudges and budget warnings that have come with steps since
 // its last call. Add them to the conversation, or act on them. A replay gets the
 // same ones at the same place.

@@ -10,10 +10,31 @@ import (
 type (
 	// Alert is something that a person should know. It holds no goal, label, error text or payload.
 	Alert = schemas.Alert
-	// AlertKind says what an alert is about. The package schemas names the kinds.
+	// AlertKind says what an alert is about.
 	AlertKind = schemas.AlertKind
 	// AlertFilter selects alerts. The zero AlertFilter selects all.
 	AlertFilter = alerts.Filter
+	// Shift is a rise in one of an agent's measures, against its own baseline.
+	Shift = schemas.Shift
+	// Measure names the figure that has shifted, such as "steps_p95".
+	Measure = schemas.Measure
+)
+
+// The kinds of alert.
+const (
+	AlertHalted         = schemas.AlertHalted
+	AlertFailed         = schemas.AlertFailed
+	AlertBudgetNear     = schemas.AlertBudgetNear
+	AlertApprovalNeeded = schemas.AlertApprovalNeeded
+	AlertInDoubt        = schemas.AlertInDoubt
+	AlertDiverged       = schemas.AlertDiverged
+	AlertEscalated      = schemas.AlertEscalated
+	AlertOrphaned       = schemas.AlertOrphaned
+	AlertCrashLoop      = schemas.AlertCrashLoop
+	AlertCeilingNear    = schemas.AlertCeilingNear
+	AlertCeilingReached = schemas.AlertCeilingReached
+	AlertNoGuard        = schemas.AlertNoGuard
+	AlertShift          = schemas.AlertShift
 )
 
 // Alerts lists the alerts that match, the latest first. It includes those of everything stored before the call.

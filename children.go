@@ -15,7 +15,11 @@ import (
 // is a *Refusal if the tree may have no such child, and a *StopError if the
 // parent itself is halted or must park with the child.
 func Child[T any](ctx context.Context, name string, agent func(context.Context) (T, error), options ...RunOption) (Outcome[T], error) {
-	return typed[T](engine.Child(ctx, specOf(name, options), untyped(agent)))
+	spec := specOf(name, options)
+	if err := checkGuards(spec.Guards); err != nil {
+		return Outcome[T]{}, fmt.Errorf("child %q: %w", name, err)
+	}
+	return typed[T](engine.Child(ctx, spec, untyped(agent)))
 }
 
 // Delegate is Child for an agent that a Worker has registered, in any process.
@@ -42,10 +46,10 @@ func submission[In any](id, agent string, in In, options []RunOption) (spec engi
 // maxParallel bounds the goroutines of one call of Parallel.
 const maxParallel = 1024
 
-// Parallel calls each for every item at once, waits for all, and returns their
-// results in the order of the items. Their steps replay by the item's position,
-// whatever the timing. The error is a *StopError if any call returned one, and
-// otherwise joins theirs.
+// Parallel calls each for every item, up to 1,024 at once, waits for all, and
+// returns their results in the order of the items. Their steps replay by the
+// item's position, whatever the timing. The error is a *StopError if any call
+// returned one, and otherwise joins theirs.
 func Parallel[In, Out any](ctx context.Context, items []In, each func(context.Context, In) (Out, error)) ([]Out, error) {
 	results := make([]Out, len(items))
 	err := engine.Parallel(ctx, len(items), maxParallel, func(ctx context.Context, i int) (err error) {

@@ -13,6 +13,12 @@
 // results: take times and random numbers through [Value], and start goroutines
 // with [Parallel] or [Branch]. If it does not, the run is parked; nothing runs twice.
 //
+// [Value], [Sleep], [Listen], [Plan], [ReportProgress] and [CheckDone] are
+// journaled too, but are not steps.
+//
 // Reins cannot undo an effect, or know whether one happened during a crash. It
 // never guesses: see [Effect].
+//
+// A [Worker] takes up runs that are stored with [Submit], and an [Operator]
+// approves, cancels and resumes them. [Replay] checks new code against old runs.
 package reins

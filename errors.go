@@ -6,20 +6,35 @@ import (
 	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/internal/operator"
 	"github.com/reins/reins/journal"
+	"github.com/reins/reins/schemas"
 )
 
 // The errors of a step. Use errors.As to tell them apart.
 type (
-	// StopError says that the run has been halted or parked. The agent should
-	// return it; every later step gives it again.
+	// StopError says that the run has been halted or Parked, with the Reason and a
+	// Message. The agent should return it; every later step gives it again.
 	StopError = engine.StopError
-	// Refusal is a call that was not made: a guard refused it, or a person denied
-	// it. Its text is meant for the model, and the run goes on.
+	// Refusal is a call that was not made: a Guard refused it, or a person denied
+	// it. Its Message is meant for the model, and the run goes on.
 	Refusal = engine.Refusal
-	// StepError is the error of a call that was made, as the journal has it. It is
-	// the same the first time and on a replay, so it does not wrap the original:
-	// branch on its Code, which an error supplies with a method ErrorCode() string.
+	// StepError is the error of a call that was made, as the journal has it: the
+	// step's Name, and a Kind, Code and Message. It is the same the first time and
+	// on a replay, so it does not wrap the original: branch on its Code, which an
+	// error supplies with a method ErrorCode() string.
 	StepError = engine.StepError
+)
+
+// FailureKind is the Kind of a StepError.
+type FailureKind = schemas.FailureKind
+
+// The ways in which a step fails.
+const (
+	FailureError       = schemas.FailureError       // the call returned an error
+	FailureTransient   = schemas.FailureTransient   // an error that may pass; see Transient
+	FailureTimeout     = schemas.FailureTimeout     // the call outlasted its time-out
+	FailureInterrupted = schemas.FailureInterrupted // its context was cancelled
+	FailurePanic       = schemas.FailurePanic
+	FailureInvalid     = schemas.FailureInvalid // the call ran, but its result or usage cannot be stored
 )
 
 // ForModel returns the text to give the model as a tool's result, if err is a

@@ -6,12 +6,9 @@ import (
 	"time"
 
 	"github.com/reins/reins/consumers/guard"
-	"github.com/reins/reins/schemas"
 )
 
 type (
-	// Judge is the part of a Policy that has a model score a run's progress.
-	Judge = schemas.Judge
 	// JudgeModel is the model that gives those scores. The package adapters/judge
 	// has one for any OpenAI-compatible endpoint.
 	JudgeModel = guard.Judge

@@ -46,7 +46,10 @@ type Clock = journal.Clock
 func WithClock(clock Clock) Option { return func(c *config) { c.store.Clock = clock } }
 
 // Prices turns tokens into money. A Table of the package adapters/prices is one.
-type Prices = engine.Prices
+type Prices interface {
+	// Cost returns an error if the model has no price at that time.
+	Cost(model string, tokens Tokens, at time.Time) (Money, error)
+}
 
 // WithPrices prices the usage that steps Charge with tokens and no cost. If the
 // model has no price, Charge says so, and a run with a limit on money is halted.

@@ -10,7 +10,8 @@ import (
 	"github.com/reins/reins/journal"
 )
 
-// DivergenceError is the first difference between an agent's code and a recorded run.
+// DivergenceError is the first difference between an agent's code and a recorded
+// run: the Run's id, a Message, and the Step's number if it is at a step.
 type DivergenceError = engine.DivergenceError
 
 // Replay runs an agent against a recorded run. Each step is answered from the

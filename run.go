@@ -3,7 +3,6 @@ package reins
 import (
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
 	"time"
 
@@ -42,11 +41,15 @@ func Run[T any](ctx context.Context, j *Journal, id string, policy Policy,
 	agent func(context.Context) (T, error), options ...RunOption,
 ) (Outcome[T], error) {
 	spec := specOf(id, options)
+	if err := checkGuards(spec.Guards); err != nil {
+		return Outcome[T]{}, fmt.Errorf("run %q: %w", id, err)
+	}
 	spec.Policy = policy
 	j.warnIfUnjudged(ctx, id, policy)
 	return typed[T](j.engine.Run(ctx, spec, untyped(agent)))
 }
 
+// untyped makes an agent return JSON. Beside an error, a zero value is no output.
 func untyped[T any](agent func(context.Context) (T, error)) engine.Func {
 	return func(ctx context.Context) ([]byte, error) {
 		value, err := agent(ctx)
@@ -99,9 +102,10 @@ func Goal(text string) RunOption { return func(s *engine.Spec) { s.Goal = text }
 // Label attaches a key and value, such as a customer or a ticket. Children inherit it.
 func Label(key, value string) RunOption {
 	return func(s *engine.Spec) {
-		labels := map[string]string{}
-		maps.Copy(labels, s.Labels)
-		labels[key], s.Labels = value, labels
+		if s.Labels == nil {
+			s.Labels = map[string]string{}
+		}
+		s.Labels[key] = value
 	}
 }
 

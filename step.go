@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -66,7 +67,7 @@ func call[In, Out any](ctx context.Context, kind schemas.Kind, name string, in I
 	for _, option := range options {
 		switch option := option.(type) {
 		case Effect:
-			c.Effect = option
+			c.Effect = stricter(c.Effect, option)
 		case callOption:
 			option(c)
 		case readBack[In, Out]:
@@ -81,11 +82,29 @@ func call[In, Out any](ctx context.Context, kind schemas.Kind, name string, in I
 			return out, fmt.Errorf("step %q: its read-back must take a %T and return a %T, as the tool does", name, in, out)
 		}
 	}
+	if c.Timeout != 0 {
+		if err := (ToolPolicy{Timeout: c.Timeout}).Validate(); err != nil {
+			return out, fmt.Errorf("step %q: %w", name, err)
+		}
+	}
 	err = engine.Step(ctx, c)
 	return out, err
 }
 
-// StepOption describes a step. An Effect is one.
+// stricter combines two declarations of one step. An unknown effect wins, so that it is refused.
+func stricter(a, b Effect) Effect {
+	if a == "" {
+		return b
+	}
+	for _, e := range []Effect{a, b} {
+		if e != "" && !slices.Contains(schemas.Effects, e) {
+			return e
+		}
+	}
+	return schemas.StricterEffect(a, b)
+}
+
+// StepOption describes a step. An Effect is one; of several, the strictest holds.
 type StepOption interface{ StepOption() }
 
 type callOption func(*engine.Call)

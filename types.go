@@ -1,32 +1,11 @@
 package reins
 
 import (
-	"fmt"
-	"io"
-	"os"
-	"slices"
-	"strings"
-
 	"github.com/reins/reins/internal/engine"
 	"github.com/reins/reins/schemas"
 )
 
 type (
-	// Policy governs a run and its descendants. The zero Policy is bounded in every dimension.
-	Policy = schemas.Policy
-	// Limits are the budgets, time-outs and caps on children.
-	Limits = schemas.Limits
-	// Repetition configures the guard against repeated calls and short cycles.
-	Repetition = schemas.Repetition
-	// Progress configures the guard against results that hold nothing new.
-	Progress = schemas.Progress
-	// Approval says which tool calls wait for a person.
-	Approval = schemas.Approval
-	// ToolPolicy is what a Policy says about one tool.
-	ToolPolicy = schemas.ToolPolicy
-	// GuardName names a built-in guard, or one of your own.
-	GuardName = schemas.Guard
-
 	// Money is an amount of US dollars, counted in nano-dollars. See USD.
 	Money = schemas.Money
 	// Tokens counts a model's tokens. Its four parts do not overlap.
@@ -40,10 +19,19 @@ type (
 	Reason = schemas.Reason
 	// Summary is a run at a glance. Steps, tokens and money include its descendants.
 	Summary = schemas.Summary
-	// Partial is what a run that did not complete leaves behind.
+	// TokenTotals is the Tokens of a Summary.
+	TokenTotals = schemas.TokenTotals
+	// Use adds up a run's calls of one model or tool, in a Summary.
+	Use = schemas.Use
+	// Partial is what a run that did not complete leaves behind: the steps that
+	// are Done and those InDoubt, what is Remaining, the numbers of the steps that
+	// are Evidence for the halt, the wrap-up's Summary, and the model's Abort.
 	Partial = engine.Partial
-	// StepReport is one step in a Partial.
+	// StepReport is one step in a Partial: its Run, Number, Kind, Name and Effect.
+	// The last 20 that are done have their Result as JSON, unless it is above 64 KiB.
 	StepReport = engine.StepReport
+	// Kind tells a model call from a tool call.
+	Kind = schemas.Kind
 	// Notice is text for the model: a nudge, or a warning that a budget is 80% spent.
 	Notice = schemas.Notice
 )
@@ -64,8 +52,11 @@ const (
 	Irreversible = schemas.Irreversible
 )
 
-// Unlimited lifts a limit of any type.
-const Unlimited = schemas.Unlimited
+// The kinds of step.
+const (
+	KindModel = schemas.KindModel
+	KindTool  = schemas.KindTool
+)
 
 // Units of Money.
 const (
@@ -75,20 +66,6 @@ const (
 
 // USD converts dollars to Money.
 func USD(dollars float64) Money { return schemas.USD(dollars) }
-
-// What a guard does when it would stop a run.
-const (
-	ModeHalt     = schemas.ModeHalt
-	ModeEscalate = schemas.ModeEscalate
-	ModeObserve  = schemas.ModeObserve
-	ModeOff      = schemas.ModeOff
-)
-
-// Whether one tool needs approval.
-const (
-	Required = schemas.Required
-	Waived   = schemas.Waived
-)
 
 // The statuses of a run.
 const (
@@ -125,24 +102,3 @@ const (
 	Escalated     = schemas.Escalated
 	CrashLoop     = schemas.CrashLoop
 )
-
-// LoadPolicy returns the preset of that name, or else reads a YAML or JSON file.
-func LoadPolicy(presetOrFile string) (Policy, error) {
-	if name := strings.ToLower(presetOrFile); slices.Contains(schemas.Presets(), name) {
-		return Policy{Preset: name}, nil
-	}
-	f, err := os.Open(presetOrFile)
-	if err != nil {
-		return Policy{}, fmt.Errorf("policy: it is not a preset (%s), and: %w", strings.Join(schemas.Presets(), ", "), err)
-	}
-	defer f.Close()
-	var policy Policy
-	data, err := io.ReadAll(io.LimitReader(f, schemas.MaxPolicyFile+1))
-	if err == nil {
-		policy, err = schemas.ParsePolicy(data)
-	}
-	if err != nil {
-		return Policy{}, fmt.Errorf("%s: %w", presetOrFile, err)
-	}
-	return policy, nil
-}

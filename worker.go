@@ -56,6 +56,9 @@ func (w *Worker) Run(ctx context.Context, j *Journal) error {
 		return errors.New("a worker needs a registered agent, and its MaxRuns and Drain must not be negative")
 	}
 	for i, a := range w.agents {
+		if err := checkGuards(a.Hooks.Guards); err != nil {
+			return fmt.Errorf("the agent %q: %w", a.Name, err)
+		}
 		if slices.ContainsFunc(w.agents[:i], func(b engine.Registration) bool { return a.Name == b.Name && a.Version == b.Version }) {
 			return fmt.Errorf("the agent %q is registered twice with version %q", a.Name, a.Version)
 		}
