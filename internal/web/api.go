@@ -172,10 +172,5 @@ func (s *Site) getTenants(r *http.Request) (tenantList, error) {
 }
 
 func (s *Site) getFleet(r *http.Request) (operator.FleetState, error) {
-	fleet, err := s.operator(r, "").Fleet(r.Context())
-	for i, set := range fleet.Disabled {
-		masked := *set
-		masked.Note, fleet.Disabled[i] = secrets.MaskText(set.Note), &masked
-	}
-	return fleet, err
+	return s.operator(r, "").Fleet(r.Context())
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -176,4 +177,26 @@ func TestNothingFromTheJournalIsServedWithoutAToken(t *testing.T) {
 		}
 	}
 	assert.Equal(t, s.get("/"), s.get("/run?id=any"))
+}
+
+func FuzzSearch(f *testing.F) {
+	s := open(f)
+	s.run("order-1", reins.Policy{}, counting(1), reins.Goal("Refund İ <marquee>"), reins.Label("ticket", "7"))
+	s.await("/api/v1/runs?status=finished", "total", "1")
+	f.Add("REFUND i̇", "label", "ticket=7")
+	f.Add("<marquee>", "since", "1d")
+	f.Add("\xff", "offset", "2147483647")
+	f.Add("", "status", "finished,Parked")
+	short := func(text string) string { return text[:min(len(text), 500)] } // a longer address is the server's to refuse
+	f.Fuzz(func(t *testing.T, text, name, value string) {
+		s := s
+		s.TB = t
+		query := "/runs?" + url.Values{"q": {short(text)}, short(name): {short(value)}}.Encode()
+		status, body := s.call(http.MethodGet, "/api/v1"+query, "")
+		require.Contains(t, []int{http.StatusOK, http.StatusBadRequest}, status, body)
+		require.True(t, gjson.Valid(body), body)
+		pageStatus, page := s.call(http.MethodGet, "/view"+query, "")
+		require.Equal(t, status, pageStatus, page)
+		require.NotContains(t, page, "<marquee>")
+	})
 }

@@ -3,7 +3,6 @@ package web_test
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -46,8 +45,13 @@ func BenchmarkPagesOf100000Runs(b *testing.B) {
 func BenchmarkPagesOf10000Steps(b *testing.B) {
 	s := open(b)
 	s.run("long", reins.Policy{Limits: reins.Limits{Steps: 20_000, Cost: 200 * reins.Dollar}}, counting(10_000))
-	began := time.Now()
-	s.get("/view/run?id=long")
-	b.Logf("The first look, which reads and folds the log, took %s.", time.Since(began))
+	s.await("/api/v1/runs?status=finished", "total", "1")
+	b.Run("first look", func(b *testing.B) {
+		s.TB = b
+		for b.Loop() {
+			s.mounted.Forget()
+			s.get("/view/run?id=long")
+		}
+	})
 	s.measure(b, map[string]string{"refresh": "/view/run?id=long", "slider": "/view/run?id=long&at=9000"})
 }

@@ -29,6 +29,7 @@ type site struct {
 	journal *reins.Journal
 	store   *journal.Store
 	tokens  *tokens.Keeper
+	mounted *web.Site
 	url     string
 	token   string
 }
@@ -50,7 +51,7 @@ func open(t testing.TB) site {
 	tasks.Go(func() { mounted.Run(ctx) })
 	tasks.Go(func() { assert.NoError(t, listener.Serve(ctx)) })
 	t.Cleanup(tasks.Wait)
-	return site{t, j, store, keeper, listener.URL(), ""}.as("ana", false)
+	return site{t, j, store, keeper, mounted, listener.URL(), ""}.as("ana", false)
 }
 
 func (s site) as(name string, readOnly bool) site {
