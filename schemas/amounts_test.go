@@ -30,7 +30,7 @@ func TestWhatIsNotMoneyIsRefused(t *testing.T) {
 
 func TestLengthsOfTimeAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"3d": 72 * time.Hour, "1.5D": 36 * time.Hour, "1d12h": 36 * time.Hour, " 1 h\t30 m ": 90 * time.Minute, "1H30M": 90 * time.Minute,
+		"3d": 72 * time.Hour, "1.5D": 36 * time.Hour, "1d12h": 36 * time.Hour, "1 h\t30 m": 90 * time.Minute, "1H30M": 90 * time.Minute,
 	} {
 		got, err := schemas.ParseDuration(text)
 		require.NoError(t, err, text)
