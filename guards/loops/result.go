@@ -3,6 +3,7 @@ package loops
 import (
 	"bytes"
 	"slices"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -20,10 +21,17 @@ const (
 	maxEchoes = 8
 )
 
+// rooms saves most results a buffer of their own.
+var rooms = sync.Pool{New: func() any { return new([smallText]byte) }}
+
+const smallText = 8 << 10
+
 // PrintResult fingerprints a tool's result, given the call's arguments. Both
 // are JSON; what is not is taken as text. Time is linear in their size.
 func PrintResult(args, result []byte) schemas.ResultPrint {
-	text := appendText(make([]byte, 0, len(result)), result, 1)
+	room := rooms.Get().(*[smallText]byte)
+	defer rooms.Put(room)
+	text := appendText(slices.Grow(room[:0], len(result)), result, 1)
 	text, echoed := withoutEchoes(text, args)
 	var c content
 	c.read(text)
@@ -45,7 +53,7 @@ func withoutEchoes(text, args []byte) (rest []byte, echoed bool) {
 	if len(text) > echoReach {
 		return text, false
 	}
-	var values [][]byte
+	values, spare := make([][]byte, 0, maxEchoes), text[len(text):]
 	for len(values) < maxEchoes {
 		open := bytes.IndexByte(args, '"')
 		if open < 0 {
@@ -55,7 +63,8 @@ func withoutEchoes(text, args []byte) (rest []byte, echoed bool) {
 		quoted := args[open:end]
 		args = bytes.TrimLeft(args[end:], " \t\r\n")
 		if !bytes.HasPrefix(args, []byte(":")) && len(quoted) <= echoReach {
-			values = append(values, bytes.TrimSpace(appendUnquoted(nil, quoted)))
+			value := appendUnquoted(spare, quoted)
+			values, spare = append(values, bytes.TrimSpace(value)), value[len(value):]
 		}
 	}
 	slices.SortStableFunc(values, func(a, b []byte) int { return len(b) - len(a) })

@@ -43,6 +43,7 @@ func shapeOfShort(text []byte, echoed bool) schemas.ResultShape {
 
 // readsAsError reports whether a result opens or ends as an error message does.
 // Shells, test runners and many tool servers report a failure as ordinary text.
+// It puts what it reads in lower case.
 func readsAsError(text []byte) bool {
 	if len(text) <= 2*errorReach {
 		return namesError(text)
@@ -51,11 +52,10 @@ func readsAsError(text []byte) bool {
 }
 
 func namesError(text []byte) bool {
-	lower := make([]byte, 0, 2*errorReach)
-	for _, c := range text {
-		lower = append(lower, lowerCase[c])
+	for i, c := range text {
+		text[i] = lowerCase[c]
 	}
-	for s := (scanner{text: lower}); s.next(); {
+	for s := (scanner{text: text}); s.next(); {
 		if isErrorWord(s.token) && !isCancelled(s) {
 			return true
 		}
