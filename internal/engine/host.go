@@ -86,16 +86,17 @@ func (h *Host) Create(ctx context.Context, spec Spec) (key journal.RunKey, creat
 	if err != nil {
 		return key, false, SpecError{err}
 	}
-	w, err := h.Store().Tree(tree)
+	// As a guest the tree stays open a while, so the client's first request need not read it back.
+	rm, err := h.remote(journal.RunKey{TreeKey: tree}, "")
 	if err != nil {
 		return key, false, err
 	}
-	defer w.Release()
+	defer rm.Close()
 	start.Remote = true
-	if created, err = h.engine.create(ctx, w, start, spec.Input, nil); err == nil {
-		err = checkRemote(w, "")
+	if created, err = h.engine.create(ctx, rm.guest.tree, start, spec.Input, nil); err == nil {
+		err = checkRemote(rm.guest.tree, "")
 	}
-	return journal.RunKey{TreeKey: tree}, created, err
+	return rm.key, created, err
 }
 
 func checkRemote(w *journal.TreeWriter, path string) (err error) {
@@ -117,24 +118,28 @@ func checkRemote(w *journal.TreeWriter, path string) (err error) {
 // session names a client that replays, and has the run to itself from its Start.
 // With an empty session the run is shared by whoever has its key, and never replayed.
 func (h *Host) Open(ctx context.Context, key journal.RunKey, session string) (*Remote, error) {
+	rm, err := h.remote(key, session)
+	if err != nil {
+		return nil, err
+	}
+	// Another replica may have served the client's last request a moment ago.
+	if err = rm.guest.tree.CatchUp(ctx); err == nil {
+		err = checkRemote(rm.guest.tree, key.Path)
+	}
+	if err != nil {
+		rm.Close()
+		return nil, err
+	}
+	return rm, nil
+}
+
+func (h *Host) remote(key journal.RunKey, session string) (*Remote, error) {
 	worker := "gateway-" + schemas.Digest([]byte(key.Suffix()))[:16]
 	if session != "" {
 		worker = "http-" + schemas.Digest([]byte(key.Suffix()), []byte(session))[:16]
 	}
 	g, err := h.admit(guestKey{key.TreeKey, worker, session == ""})
-	if err != nil {
-		return nil, err
-	}
-	r := &Remote{host: h, guest: g, key: key, exclusive: session != ""}
-	// Another replica may have served the client's last request a moment ago.
-	if err = g.tree.CatchUp(ctx); err == nil {
-		err = checkRemote(g.tree, key.Path)
-	}
-	if err != nil {
-		r.Close()
-		return nil, err
-	}
-	return r, nil
+	return &Remote{host: h, guest: g, key: key}, err
 }
 
 func (h *Host) admit(key guestKey) (g *guest, err error) {

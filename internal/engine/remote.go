@@ -17,12 +17,14 @@ import (
 // Remote is a run that a Host serves. Its steps have keys of the client's
 // choosing, and it need not reach every recorded one. It is safe for concurrent use.
 type Remote struct {
-	host      *Host
-	guest     *guest
-	key       journal.RunKey
-	exclusive bool
-	lent      *position // see Lend
+	host  *Host
+	guest *guest
+	key   journal.RunKey
+	lent  *position // see Lend
 }
+
+// exclusive reports whether the client is a session, which has the run to itself.
+func (rm *Remote) exclusive() bool { return rm.lent == nil && !rm.guest.shared }
 
 // Key locates the run.
 func (rm *Remote) Key() journal.RunKey { return rm.key }
@@ -115,7 +117,7 @@ func (rm *Remote) stopped(r *replay.Run) error {
 		return haltError(r.Halt)
 	case r.Finish != nil:
 		return &StopError{Reason: r.Finish.Reason, Message: "The run has ended."}
-	case rm.exclusive && r.Claimant != rm.guest.worker:
+	case rm.exclusive() && r.Claimant != rm.guest.worker:
 		return ErrTakenOver
 	case r.Status() == schemas.Parked && r.Park.Reason != schemas.NeedsApproval && r.Park.Reason != schemas.InDoubt:
 		return &StopError{Reason: r.Park.Reason, Message: r.Park.Message, Parked: true}
@@ -133,7 +135,7 @@ func (rm *Remote) claim(tx *journal.TreeTx) error {
 		return err
 	}
 	for a := range r.Lineage() {
-		if a.Worker == "" && a.Halt == nil && (a == r || (!rm.exclusive && a.Status() == schemas.Pending)) {
+		if a.Worker == "" && a.Halt == nil && (a == r || (!rm.exclusive() && a.Status() == schemas.Pending)) {
 			tx.Add(&schemas.RunClaimed{On: a.On(), Worker: rm.guest.worker, Epoch: a.Epoch + 1})
 		}
 	}
@@ -146,7 +148,7 @@ func (rm *Remote) Start(ctx context.Context) error {
 	return rm.do(ctx, "", func(p position) error {
 		err := p.engine.Store.CommitTree(p.tree, func(tx *journal.TreeTx) error {
 			r := tx.State.Run(rm.key.Path)
-			if r == nil || !rm.exclusive || r.Finish != nil || r.Worker == rm.guest.worker {
+			if r == nil || !rm.exclusive() || r.Finish != nil || r.Worker == rm.guest.worker {
 				return nil
 			}
 			if r.Worker != "" {
@@ -180,7 +182,7 @@ func (rm *Remote) Start(ctx context.Context) error {
 
 func (rm *Remote) parkedError() (err error) {
 	viewErr := rm.View(func(r *replay.Run) {
-		if r.Status() == schemas.Parked && r.Claimant != rm.guest.worker && rm.exclusive {
+		if r.Status() == schemas.Parked && r.Claimant != rm.guest.worker && rm.exclusive() {
 			err = &StopError{Reason: r.Park.Reason, Message: r.Park.Message, Parked: true}
 		}
 	})
