@@ -93,7 +93,7 @@ func (noPrices) Cost(string, reins.Tokens, time.Time) (reins.Money, error) {
 
 func TestAnUnpricedModelIsNotFreeUnderTheFleetsLimitWhenBudgetsOnlyObserve(t *testing.T) {
 	j, _ := reinstest.Open(t, reins.WithPrices(noPrices{}))
-	require.NoError(t, j.As("ann").SetFleetLimits(reins.Limits{Cost: reins.Dollar}))
+	require.NoError(t, j.As("ann").SetFleetLimits(t.Context(), reins.Limits{Cost: reins.Dollar}))
 	out := run(t, j, "run", reins.Policy{Observe: []reins.GuardName{schemas.GuardBudget}}, func(ctx context.Context) (string, error) {
 		return reins.Model(ctx, "chat", "", func(ctx context.Context, _ string) (string, error) {
 			_ = reins.Charge(ctx, "new-model", reins.Usage{Tokens: reins.Tokens{Output: 1000}})

@@ -174,9 +174,9 @@ func TestIncidentControlsReachRunsInFlightAndSurviveARestart(t *testing.T) {
 			act    func() error
 			reason reins.Reason
 		}{
-			"agent":  {func() error { return operator.Disable(reins.TargetAgent, "agent", "") }, reins.Disabled},
-			"tenant": {func() error { return operator.Disable(reins.TargetTenant, "tenant", "") }, reins.Disabled},
-			"fleet":  {func() error { return operator.SetFleetLimits(reins.Limits{Cost: 5 * reins.Cent}) }, reins.BudgetCost},
+			"agent":  {func() error { return operator.Disable(t.Context(), reins.TargetAgent, "agent", "") }, reins.Disabled},
+			"tenant": {func() error { return operator.Disable(t.Context(), reins.TargetTenant, "tenant", "") }, reins.Disabled},
+			"fleet":  {func() error { return operator.SetFleetLimits(t.Context(), reins.Limits{Cost: 5 * reins.Cent}) }, reins.BudgetCost},
 		} {
 			started := make(chan struct{}, 1)
 			result := background(bounded(t), j, id, reins.Policy{}, func(ctx context.Context) (string, error) {
@@ -191,7 +191,7 @@ func TestIncidentControlsReachRunsInFlightAndSurviveARestart(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, c.reason, out.Reason, id)
 		}
-		require.NoError(t, operator.Disable(reins.TargetTool, "work", "it double-counts"))
+		require.NoError(t, operator.Disable(t.Context(), reins.TargetTool, "work", "it double-counts"))
 		j.Close()
 		console.Close()
 
@@ -202,7 +202,7 @@ func TestIncidentControlsReachRunsInFlightAndSurviveARestart(t *testing.T) {
 		}
 		assert.Equal(t, `An operator disabled the tool "work" (it double-counts).`, run(t, j, "tool", reins.Policy{}, refused).Value)
 		assert.Equal(t, reins.Disabled, run(t, j, "new", reins.Policy{}, refused, reins.Agent("agent")).Reason)
-		require.NoError(t, j.As("ada").Enable(reins.TargetTool, "work"))
+		require.NoError(t, j.As("ada").Enable(t.Context(), reins.TargetTool, "work"))
 		assert.Equal(t, 5*reins.Cent, run(t, j, "capped", limited(reins.Limits{Cost: reins.Unlimited}), forever(cents(1))).Cost)
 		opted := reins.Policy{Observe: []reins.GuardName{"budget"}}
 		assert.Equal(t, 5*reins.Cent, run(t, j, "observing", opted, forever(cents(1))).Cost, "a run cannot opt out of the fleet's limits")

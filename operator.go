@@ -129,17 +129,19 @@ func (o Operator) Resolve(ctx context.Context, id string, word Resolution) error
 }
 
 // Disable refuses further calls of a tool, or halts the runs of an agent or a tenant, until Enable.
-func (o Operator) Disable(target Target, name, note string) error {
-	return o.op.Switch(target, name, true, note)
+func (o Operator) Disable(ctx context.Context, target Target, name, note string) error {
+	return o.op.Switch(ctx, target, name, true, note)
 }
 
 // Enable undoes Disable. Runs that were halted stay so until they are resumed.
-func (o Operator) Enable(target Target, name string) error {
-	return o.op.Switch(target, name, false, "")
+func (o Operator) Enable(ctx context.Context, target Target, name string) error {
+	return o.op.Switch(ctx, target, name, false, "")
 }
 
 // SetFleetLimits caps every run's own limits, in flight or not. Zero Limits lift the cap.
-func (o Operator) SetFleetLimits(limits Limits) error { return o.op.SetFleetLimits(limits) }
+func (o Operator) SetFleetLimits(ctx context.Context, limits Limits) error {
+	return o.op.SetFleetLimits(ctx, limits)
+}
 
 // Ceiling is a tenant's daily ceiling. A zero field leaves that part as it is.
 type Ceiling struct {

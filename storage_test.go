@@ -63,7 +63,7 @@ func populate(t *testing.T, j *reins.Journal) {
 	limit, err := reins.NewToolLimit(j, reins.ToolLimitConfig{Name: "l", PerDay: reins.ToolCap{Amount: 1}})
 	require.NoError(t, err)
 	require.ErrorIs(t, limit.Take(ctx, reins.ToolUse{Run: "r", Key: "k", Amount: 2}), reins.ErrToolLimit)
-	require.NoError(t, errors.Join(ledger.Compact(ctx), op.Disable(reins.TargetTool, "x", ""), op.SetFleetLimits(reins.Limits{Steps: 500})))
+	require.NoError(t, errors.Join(ledger.Compact(ctx), op.Disable(t.Context(), reins.TargetTool, "x", ""), op.SetFleetLimits(t.Context(), reins.Limits{Steps: 500})))
 }
 
 func exportAll(t *testing.T, j *reins.Journal) []byte {

@@ -52,21 +52,42 @@ func (r *Run) checkBudgets() {
 }
 
 func (r *Run) observeResult(s *Step, e *schemas.StepResult) {
-	intent := s.Last().Intent
-	switch {
+	switch d := r.draft(); {
 	case e.Score != nil:
 		r.observeScore(*e.Score)
-	case s.Kind != schemas.KindTool || r.draft().open || r.Tree.Imported:
+	case s.Kind != schemas.KindTool || r.Tree.Imported:
+	case d.open:
+		set(d, &r.unobserved, append(r.unobserved, s))
 	default:
-		if intent.Poll {
-			r.observePoll(s, intent.Print, e.Print)
+		seen := s.observation()
+		if seen.Poll {
+			r.observePoll(s, seen.Print, seen.Result)
 		}
-		r.trip(r.history.Record(r.Tree.Policy, loops.Observation{
-			Call:   loops.Call{Step: s.Number, Name: s.Name, Effect: s.Effect, Poll: intent.Poll, Print: intent.Print},
-			Result: e.Print, Failed: e.Error != nil, Transient: e.Error.Transient(),
-			Nudged: len(s.Attempts[0].Intent.Notices) > 0,
-		}))
+		r.trip(r.history.Record(r.Tree.Policy, seen))
 	}
+}
+
+func (s *Step) observation() loops.Observation {
+	intent, e := s.Last().Intent, s.Result
+	return loops.Observation{
+		Call:   loops.Call{Step: s.Number, Name: s.Name, Effect: s.Effect, Poll: intent.Poll, Print: intent.Print},
+		Result: e.Print, Failed: e.Error != nil, Transient: e.Error.Transient(),
+		Nudged: len(s.Attempts[0].Intent.Notices) > 0,
+	}
+}
+
+// Unremarkable reports whether a step is done with nothing to tell the model,
+// and the loop guards will allow the results in the draft once those are stored.
+// Only then may the step that follows it share its commit.
+func (r *Run) Unremarkable(key string) bool {
+	if s := r.Step(key); s == nil || s.State != Done || len(s.Notices) > 0 {
+		return false
+	}
+	history := r.history.Clone()
+	return !slices.ContainsFunc(r.unobserved, func(s *Step) bool {
+		seen := s.observation()
+		return seen.Poll || history.Record(r.Tree.Policy, seen).Action != guards.Allow
+	})
 }
 
 func (r *Run) observeRefusal(s *Step) {

@@ -62,6 +62,8 @@ type Run struct {
 	lowScore int              // the step of the judge's last score, if it was low
 	judged   int              // Calls when the judge was last asked
 
+	unobserved []*Step // tool calls whose results are in the draft, and so not in history
+
 	displaced map[string]*Step // by the digest with which each was made
 
 	clock        clock

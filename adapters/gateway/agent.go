@@ -126,7 +126,7 @@ func (t *agentTurn) takeIn(ctx context.Context) error {
 		return stop(codeInvalid, "The tool calls of a background response cannot be guarded by a Transport. "+
 			`Run tools with reins.Step, and set its OwnTools to "*".`)
 	}
-	answered, err := t.finishTools(ctx, l.open)
+	answered, err := t.finishTools(ctx, l.open, nil)
 	if err != nil {
 		return err
 	}

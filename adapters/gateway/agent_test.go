@@ -169,7 +169,7 @@ func TestAWrappedClientNeverSeesADeniedCall(t *testing.T) {
 
 func TestAWrappedClientNeverSeesADisabledTool(t *testing.T) {
 	eachWrapped(t, always(edit), func(t *testing.T, w *wrapped) {
-		require.NoError(t, w.op.Disable(schemas.TargetTool, "edit", "incident 7"))
+		require.NoError(t, w.op.Disable(t.Context(), schemas.TargetTool, "edit", "incident 7"))
 		assert.Equal(t, reins.RepetitionDetected, w.run().Reason)
 		assert.Empty(t, w.ran)
 		assert.Contains(t, w.lastRequest().Results[0], "incident 7")

@@ -26,7 +26,7 @@ func benchmarkTurn(b *testing.B, amended bool) {
 		return always(scripted.Call{Name: "edit", Args: fmt.Sprintf(`{"line":%d}`, req.Number)})(req)
 	})
 	r.provider.Forget = true
-	require.NoError(b, r.op.Switch(schemas.TargetTool, "search", true, ""))
+	require.NoError(b, r.op.Switch(b.Context(), schemas.TargetTool, "search", true, ""))
 	c := r.client("anthropic", true)
 	c.header.Set("Authorization", "Bearer sk-ant-api03-"+strings.Repeat("Zq7_Kx-4mWpR9vLs", 6))
 	for range 100 {

@@ -102,7 +102,14 @@ func (t *liveTurn) prepare(ctx context.Context) error {
 	}
 	t.draft()
 	// Results are stored even after a halt, so that the calls are not left in doubt.
-	answered, err := t.finishTools(ctx, h.open)
+	answered, err := t.finishTools(ctx, h.open, func(last string) {
+		if !t.joined && h.refusals == nil && h.warnings == nil { // else the request may yet be amended
+			t.beginEarly(ctx, last)
+		}
+	})
+	if err == nil && t.begun.Started {
+		return nil
+	}
 	if err == nil {
 		err = context.Cause(ctx)
 	}

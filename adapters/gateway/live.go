@@ -24,8 +24,9 @@ type liveTurn struct {
 	amendments []providers.Amendment
 	kept       []string // their keys
 
-	next    chan draftCall
-	drafted int // how many of the amendments next has
+	next    func() draftCall // waits for it
+	drafted int              // how many of the amendments next has
+	begun   engine.Standing  // of next, if it has been asked for early
 
 	tools []*toolStep // of the answer just stored, until they are gated
 }
@@ -37,17 +38,25 @@ type draftCall struct {
 
 // draft starts on the next model call. For a long conversation that takes as long as a commit, so it goes on beside one.
 func (t *liveTurn) draft() {
-	next, req, amendments, prepared := make(chan draftCall, 1), t.req, t.amendments, t.prepared
-	t.next, t.drafted, t.prepared = next, len(amendments), nil
-	go func() {
+	req, amendments, prepared := t.req, t.amendments, t.prepared
+	t.drafted, t.prepared = len(amendments), nil
+	t.next = sync.OnceValue(func() draftCall {
 		call, m := t.modelCall(req.Amend(amendments), t.gateway.Host.Store().Now())
 		if prepared != nil && len(amendments) == 0 {
 			call.Use(prepared())
 		} else {
 			call.Use(engine.Prepare(t.arguments(m.req.Body())))
 		}
-		next <- draftCall{call, m}
-	}()
+		return draftCall{call, m}
+	})
+	go t.next()
+}
+
+// beginEarly begins the turn's first model call in the write that stores a tool's result, if that changes nothing.
+func (t *liveTurn) beginEarly(ctx context.Context, toolKey string) {
+	if ctx.Err() == nil {
+		t.begun, _ = t.run.BeginAfter(ctx, toolKey, roundKey(t.key, 0), t.next().call) // answer asks again unless it has begun
+	}
 }
 
 func (t *liveTurn) answer(ctx context.Context, round int) (*answer, error) {
@@ -63,10 +72,13 @@ func (t *liveTurn) answer(ctx context.Context, round int) (*answer, error) {
 	if t.next == nil || t.drafted != len(t.amendments) {
 		t.draft()
 	}
-	next := <-t.next
-	t.next = nil
+	next, st := t.next(), t.begun
+	t.next, t.begun = nil, engine.Standing{}
 	m := next.meter
-	st, err := t.run.Begin(ctx, key, next.call)
+	var err error
+	if !st.Started {
+		st, err = t.run.Begin(ctx, key, next.call)
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -97,7 +109,7 @@ func (t *liveTurn) finish(ctx context.Context, key string, a *answer, m *meter, 
 	}
 	final := report.Failure == nil && len(a.reply.Calls) == 0 && !a.reply.Pending && !m.req.FixedOutput
 	report.Listens = final && !t.subAgent && !t.gateway.Unattended
-	if _, err = t.run.FinishWith(ctx, key, data, report, next); err != nil {
+	if _, err = t.run.FinishWith(ctx, key, 0, data, report, next); err != nil {
 		return err
 	}
 	switch {

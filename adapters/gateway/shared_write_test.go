@@ -1,6 +1,8 @@
 package gateway_test
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -67,11 +69,25 @@ func TestAnOverdraftReachesTheLedgerWhileTheNextStepWaits(t *testing.T) {
 	known := func() {
 		require.NoError(t, ledger.View(func(l *replay.Ledger) { assert.Equal(t, cost, l.Day(r.store.Now(), "").Spent.Cost) }))
 	}
-	_, err = run.FinishWith(ctx, "model", []byte("1"), engine.Report{Usage: &schemas.Usage{Cost: cost}, Final: true}, func() {
+	_, err = run.FinishWith(ctx, "model", 0, []byte("1"), engine.Report{Usage: &schemas.Usage{Cost: cost}, Final: true}, func() {
 		_, err := run.Check(ctx, "tool", &engine.Call{Kind: schemas.KindTool, Name: "search", Args: []byte("1")})
 		require.NoError(t, err)
 		known() // from here on a step may wait for room, and other trees are admitted meanwhile
 	})
 	require.NoError(t, err)
 	known()
+}
+
+func TestAResultAndTheNextModelCallShareAWriteUnlessTheResultHalts(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, schemas.Policy{}, func(req scripted.Request) scripted.Answer {
+		return scripted.Answer{Calls: []scripted.Call{{Name: "search", Args: fmt.Sprintf(`{"q":"topic %c"}`, 'a'+req.Number)}}}
+	})
+	assert.Contains(t, r.client("chat", false).loop().raw, "no_progress")
+
+	steps := slices.DeleteFunc(r.tree().Root.Steps, func(s *replay.Step) bool { return s.Number == 0 })
+	assert.Equal(t, steps[1].Result.Result.Seq, steps[2].Args.Seq)
+	last := steps[len(steps)-1]
+	assert.Equal(t, schemas.KindTool, last.Kind, "no model call follows the result that halts")
+	assert.Empty(t, last.Notices, "so only the loop guards' verdict kept it apart")
 }

@@ -81,7 +81,8 @@ func askGuards(ctx context.Context, steps []*toolStep, begin bool) (undecided []
 
 // finishTools finishes the open steps whose results the request has, and returns
 // them. Ids need not be unique, so the newest call of an id takes the last result of that id.
-func (x *relay) finishTools(ctx context.Context, open []*toolStep) (answered []*toolStep, err error) {
+// next, if set, is called with the last one's key, unless the others have notices; what it stores shares that write.
+func (x *relay) finishTools(ctx context.Context, open []*toolStep, next func(last string)) (answered []*toolStep, err error) {
 	results, found := x.req.Results(len(open)), map[*toolStep]providers.ToolResult{}
 	for _, s := range slices.Backward(open) {
 		_, _, id := splitToolKey(s.key)
@@ -99,8 +100,16 @@ func (x *relay) finishTools(ctx context.Context, open []*toolStep) (answered []*
 		if result.Failed {
 			report.Failure = &schemas.Failure{Kind: schemas.FailureError, Message: schemas.Clip(gjson.ParseBytes(data).String(), maxFailure)}
 		}
-		if s.Standing, err = s.run.Finish(ctx, s.key, s.Attempt, data, report, false); err != nil {
+		s.Standing, err = s.run.FinishWith(ctx, s.key, s.Attempt, data, report, func() {
+			if next != nil && len(answered) == len(found)-1 {
+				next(s.key)
+			}
+		})
+		if err != nil {
 			return nil, err
+		}
+		if len(s.Notices) > 0 {
+			next = nil
 		}
 		answered = append(answered, s)
 	}

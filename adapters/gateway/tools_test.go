@@ -133,7 +133,7 @@ func TestC7OfParallelCallsOnlyTheDeniedIsWithheld(t *testing.T) {
 func TestAModelThatInsistsOnADisabledToolIsHalted(t *testing.T) {
 	eachAPI(t, func(t *testing.T, store *journal.Store, api string, stream bool) {
 		r := rigOn(t, store, schemas.Policy{}, always(scripted.Call{Name: "wipe", Args: `{}`}))
-		require.NoError(t, r.op.Switch(schemas.TargetTool, "wipe", true, "incident 7"))
+		require.NoError(t, r.op.Switch(t.Context(), schemas.TargetTool, "wipe", true, "incident 7"))
 		last := r.client(api, stream).loop()
 		assert.Contains(t, last.raw, "repetition_detected")
 		assert.Empty(t, last.calls)
@@ -285,7 +285,7 @@ func TestAnEscalatedRunIsParkedAndCanBeResumed(t *testing.T) {
 func TestReplay(t *testing.T) {
 	eachAPI(t, func(t *testing.T, store *journal.Store, api string, stream bool) {
 		r := rigOn(t, store, gated, inTurn([]scripted.Call{{Name: "wipe", Args: "{}"}}, []scripted.Call{search}))
-		require.NoError(t, r.op.Switch(schemas.TargetTool, "wipe", true, ""))
+		require.NoError(t, r.op.Switch(t.Context(), schemas.TargetTool, "wipe", true, ""))
 		live := r.client(api, stream)
 		want := live.loop()
 		replayed := func(runTools bool) *client {
@@ -323,7 +323,7 @@ func TestManyOpenStreamsCanStillBeAskedAgain(t *testing.T) {
 			}
 			return scripted.Answer{Text: "Well: ", Calls: []scripted.Call{search}, Midway: func() bool { open.Done(); open.Wait(); return true }}
 		})
-	require.NoError(t, r.op.Switch(schemas.TargetTool, "search", true, ""))
+	require.NoError(t, r.op.Switch(t.Context(), schemas.TargetTool, "search", true, ""))
 	var all sync.WaitGroup
 	for i := range streams {
 		all.Go(func() {

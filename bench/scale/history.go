@@ -53,7 +53,7 @@ func park(ctx context.Context, j *reins.Journal) error {
 	_, err := reins.Run(ctx, j, "parked", reins.Policy{}, func(ctx context.Context) (string, error) {
 		return reins.Step(ctx, "pay", 1, func(context.Context, int) (string, error) { return "paid", nil }, reins.Irreversible)
 	})
-	return errors.Join(err, j.As("scale").Disable(reins.TargetTool, workload.Noise(8), ""))
+	return errors.Join(err, j.As("scale").Disable(ctx, reins.TargetTool, workload.Noise(8), ""))
 }
 
 func approve(ctx context.Context, j *reins.Journal) error {

@@ -29,7 +29,7 @@ func (a *app) switchCommand(disable bool) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := op.Switch(target, args[1], disable, note); err != nil {
+			if err := op.Switch(ctx, target, args[1], disable, note); err != nil {
 				return err
 			}
 			named := func(s *schemas.SwitchSet) bool {
@@ -88,7 +88,7 @@ func (a *app) fleetCommand() *cobra.Command {
 }
 
 func (a *app) setFleet(ctx context.Context, op operator.Operator, limits schemas.Limits) error {
-	if err := op.SetFleetLimits(limits); err != nil {
+	if err := op.SetFleetLimits(ctx, limits); err != nil {
 		return err
 	}
 	return a.printFleet(ctx, op)

@@ -102,6 +102,8 @@ func (f *Filter) Set(name, text string) (err error) {
 func ParseMoment(text string) (time.Time, error) {
 	if age, err := schemas.ParseDuration(text); err == nil {
 		return time.Now().Add(-age), nil
+	} else if _, lowerErr := schemas.ParseDuration(strings.ToLower(text)); lowerErr == nil {
+		return time.Time{}, err // which says why the capital is ambiguous
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly} {
 		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {

@@ -226,7 +226,7 @@ func TestTheWrongConfinementIsNamed(t *testing.T) {
 	_, err = reins.Wait[string](patient(t), j, theirs, reins.Tenant("globex"))
 	require.ErrorContains(t, err, `the tenant "acme"`)
 	require.ErrorContains(t, j.As("ann").SetCeiling(patient(t), "globex", reins.Ceiling{Runs: 1}), `the tenant "acme"`)
-	require.ErrorContains(t, j.As("ann").Disable(reins.TargetTenant, "globex", ""), `the tenant "acme"`)
+	require.ErrorContains(t, j.As("ann").Disable(t.Context(), reins.TargetTenant, "globex", ""), `the tenant "acme"`)
 }
 
 // It is not parallel, so that no other test's consumer is in the group.

@@ -2,6 +2,7 @@ package loops
 
 import (
 	"math"
+	"slices"
 
 	"github.com/reins/reins/guards"
 	"github.com/reins/reins/schemas"
@@ -71,6 +72,15 @@ func (h *History) Record(p *schemas.Policy, o Observation) guards.Verdict {
 		repetition = h.trail.judge()
 	}
 	return choose(p, repetition, h.progress.record(o, isFruitless(o, news, again)))
+}
+
+// Clone returns a History that shares nothing with h.
+func (h *History) Clone() *History {
+	c := *h
+	c.trail, c.memory.outcomes, c.memory.phrases = slices.Clone(h.trail), slices.Clone(h.memory.outcomes), slices.Clone(h.memory.phrases)
+	c.plain = plainRule{slices.Clone(h.plain.calls), slices.Clone(h.plain.steps)}
+	c.progress.fruitless, c.progress.stalled = h.progress.fruitless.clone(), h.progress.stalled.clone()
+	return &c
 }
 
 // UserSpoke notes a new message from the user, after which any call may be worth making again.

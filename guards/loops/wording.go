@@ -72,6 +72,8 @@ func (c *cited) add(step int, name string, limit int) {
 	c.steps, c.names = append(c.steps, step), append(c.names, name)
 }
 
+func (c *cited) clone() cited { return cited{slices.Clone(c.steps), slices.Clone(c.names)} }
+
 func (c *cited) clear() { c.steps, c.names = c.steps[:0], c.names[:0] }
 
 // String gives, for example: "search" at steps 3, 5 and 7.

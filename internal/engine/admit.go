@@ -30,6 +30,8 @@ type proposal struct {
 	cut *journal.Packed
 	// onlyCheck leaves a proposal that is allowed unstarted.
 	onlyCheck bool
+	// after, if set, is the key of a step that must be Unremarkable, or the proposal is left unanswered.
+	after string
 
 	fit       func(Room) Fit // takes the place of estimate
 	day       guards.Day     // for fit
@@ -73,6 +75,9 @@ func (p position) admit(ctx context.Context, prop *proposal) (rec *record, err e
 				return
 			}
 			if r.Halt != nil {
+				return
+			}
+			if answered = prop.after != "" && !r.Unremarkable(p.lane.prefix+prop.after); answered {
 				return
 			}
 			if d, need = p.decide(ctx, tx, r, prop, args); need == nil && (d.Action == guards.Allow || d.Action == guards.Refuse) {

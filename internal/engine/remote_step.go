@@ -52,7 +52,13 @@ func (s *session) standing(rec *record) Standing {
 // Begin admits an attempt at a call, unless the log has an answer for it. It waits
 // while only others' holds are in the way. The call's functions are not used.
 func (rm *Remote) Begin(ctx context.Context, key string, call *Call) (Standing, error) {
-	return rm.begin(ctx, key, call, false)
+	return rm.begin(ctx, key, call, false, "")
+}
+
+// BeginAfter is Begin for a call that was made ready before the result of the step
+// prior was stored. If that result matters to the call, it does nothing and returns Ready.
+func (rm *Remote) BeginAfter(ctx context.Context, prior, key string, call *Call) (Standing, error) {
+	return rm.begin(ctx, key, call, false, prior)
 }
 
 // Stores reports whether the log has exactly these bytes as the arguments of a call that has begun.
@@ -60,10 +66,10 @@ func (c *Call) Stores(args []byte) bool { return bytes.Equal(c.masked, args) }
 
 // Check is Begin without the attempt: it records a refusal or asks for an approval, and else returns Ready.
 func (rm *Remote) Check(ctx context.Context, key string, call *Call) (Standing, error) {
-	return rm.begin(ctx, key, call, true)
+	return rm.begin(ctx, key, call, true, "")
 }
 
-func (rm *Remote) begin(ctx context.Context, key string, call *Call, onlyCheck bool) (st Standing, err error) {
+func (rm *Remote) begin(ctx context.Context, key string, call *Call, onlyCheck bool, after string) (st Standing, err error) {
 	if err := call.validate(); err != nil {
 		return st, SpecError{err}
 	}
@@ -76,7 +82,7 @@ func (rm *Remote) begin(ctx context.Context, key string, call *Call, onlyCheck b
 				return err
 			}
 			start := s.proposal.start
-			s.proposal.onlyCheck = onlyCheck
+			s.proposal.onlyCheck, s.proposal.after = onlyCheck, after
 			s.proposal.start = func(tx *journal.TreeTx, r *replay.Run, d replay.Decision, args journal.Packed) {
 				start(tx, r, d, args)
 				mine = r.Step(p.key).Last().Intent
@@ -115,10 +121,10 @@ func (rm *Remote) Finish(ctx context.Context, key string, attempt int, result []
 	return rm.finish(ctx, key, attempt, result, report, price, func() {})
 }
 
-// FinishWith is Finish of a first attempt, for a caller who has the next step
-// ready. What next stores follows the result, and shares its write. It may not be called.
-func (rm *Remote) FinishWith(ctx context.Context, key string, result []byte, report Report, next func()) (Standing, error) {
-	return rm.finish(ctx, key, 0, result, report, false, next)
+// FinishWith is Finish for a caller who has the next step ready.
+// What next stores follows the result, and shares its write. It may not be called.
+func (rm *Remote) FinishWith(ctx context.Context, key string, attempt int, result []byte, report Report, next func()) (Standing, error) {
+	return rm.finish(ctx, key, attempt, result, report, false, next)
 }
 
 func (rm *Remote) finish(ctx context.Context, key string, attempt int, result []byte, report Report, price bool, next func()) (st Standing, err error) {

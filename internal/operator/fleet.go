@@ -16,7 +16,10 @@ import (
 	"github.com/reins/reins/schemas"
 )
 
-func (o Operator) control(e schemas.Event) error {
+func (o Operator) control(ctx context.Context, e schemas.Event) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
 	return o.Store.Controls().Commit(func(tx *journal.Tx[*replay.Controls]) error {
 		tx.Add(e)
 		return nil
@@ -24,20 +27,20 @@ func (o Operator) control(e schemas.Event) error {
 }
 
 // Switch disables or enables a tool, an agent or a tenant across the fleet.
-func (o Operator) Switch(target schemas.Target, name string, disabled bool, note string) error {
+func (o Operator) Switch(ctx context.Context, target schemas.Target, name string, disabled bool, note string) error {
 	target, err := schemas.ParseCode("target", string(target), schemas.Targets)
 	if err = errors.Join(err, engine.CheckText("the name", name, engine.MaxName, true), checkNote(note)); err != nil {
 		return err
 	}
-	return o.control(&schemas.SwitchSet{Target: target, Name: name, Disabled: disabled, By: o.By(), Note: note})
+	return o.control(ctx, &schemas.SwitchSet{Target: target, Name: name, Disabled: disabled, By: o.By(), Note: note})
 }
 
 // SetFleetLimits replaces the limits that cap every run's own. Zero Limits lift them.
-func (o Operator) SetFleetLimits(limits schemas.Limits) error {
+func (o Operator) SetFleetLimits(ctx context.Context, limits schemas.Limits) error {
 	if err := limits.Validate(); err != nil {
 		return err
 	}
-	return o.control(&schemas.FleetLimitsSet{Limits: limits, By: o.By()})
+	return o.control(ctx, &schemas.FleetLimitsSet{Limits: limits, By: o.By()})
 }
 
 // FleetState is what operators have set for all runs.

@@ -151,7 +151,7 @@ type switching struct {
 
 func (s *Site) turn(off bool) func(*http.Request, switching) (operator.FleetState, error) {
 	return func(r *http.Request, in switching) (operator.FleetState, error) {
-		if err := s.operator(r, "").Switch(in.Target, in.Name, off, in.Note); err != nil {
+		if err := s.operator(r, "").Switch(r.Context(), in.Target, in.Name, off, in.Note); err != nil {
 			return operator.FleetState{}, err
 		}
 		return s.getFleet(r)
