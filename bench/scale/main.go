@@ -2,7 +2,7 @@
 //
 //	go run ./scale long                 step 100,000 of a run against step 100
 //	go run ./scale wide                 1,000 children in 8 processes
-//	go run ./scale live                 the memory of 10,000 live runs
+//	go run ./scale [-steps N] live      the memory of 10,000 live runs
 //	go run ./scale fill DIR             store 100,000 runs of 50 steps
 //	go run ./scale history DIR REINS    time the binary REINS on that journal
 package main
@@ -10,6 +10,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -25,7 +26,8 @@ import (
 func main() {
 	log.SetFlags(0)
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Hour)
-	err := measure(ctx, os.Args[1:])
+	flag.Parse()
+	err := measure(ctx, flag.Args())
 	if cancel(); err != nil {
 		log.Fatal(err)
 	}
@@ -47,7 +49,7 @@ func measure(ctx context.Context, args []string) error {
 	case len(args) == 3 && args[0] == "history":
 		return history(ctx, args[1], args[2])
 	}
-	return errors.New("usage: scale long | wide | live | fill DIR | history DIR REINS")
+	return errors.New("usage: scale long | wide | [-steps N] live | fill DIR | history DIR REINS")
 }
 
 func withJournal(ctx context.Context, dir string, use func(context.Context, string, *reins.Journal) error) error {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"maps"
@@ -34,8 +35,11 @@ func long(ctx context.Context, _ string, j *reins.Journal) error {
 	return nil
 }
 
+var liveSteps = flag.Int("steps", 20, "live: steps that each run has taken")
+
 func live(ctx context.Context, _ string, j *reins.Journal) error {
-	const runs, stepsEach = 10_000, 20
+	const runs = 10_000
+	stepsEach := *liveSteps
 	var waiting sync.WaitGroup
 	var all errgroup.Group
 	release, starting := make(chan struct{}), make(chan struct{}, 512)
