@@ -11,12 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reins/reins/consumers/index"
+	"github.com/reins/reins/internal/race"
 	"github.com/reins/reins/journal"
 	"github.com/reins/reins/schemas"
 )
 
 // Runs reach the index roughly, but not quite, in the order of their starts, as imports and long runs do.
-func TestAShortListIsTheHeadOfTheWholeOne(t *testing.T) {
+func TestAShortListIsTheHeadOfTheWholeOneInBulk(t *testing.T) {
+	race.SkipBulk(t)
 	t.Parallel()
 	ctx := t.Context()
 	store, err := journal.Open(ctx, t.TempDir(), journal.Options{NoListen: true})
