@@ -76,7 +76,7 @@ func (s *Store) streamConfig() jetstream.StreamConfig {
 	}
 	return jetstream.StreamConfig{
 		Name: Stream, Description: "The Reins journal.",
-		Subjects: []string{AllTrees, AllLedgers, AllQuotas, ControlsSubject},
+		Subjects: []string{AllTrees, AllLedgers, allQuotas, ControlsSubject},
 		Storage:  jetstream.FileStorage, Replicas: s.Replicas,
 		Discard:      jetstream.DiscardNew, // at a limit, refuse; never drop history
 		Compression:  compression,

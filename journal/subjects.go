@@ -21,7 +21,7 @@ const treePrefix = "reins.tree."
 const (
 	AllTrees        = treePrefix + ">"
 	AllLedgers      = "reins.ledger.>"
-	AllQuotas       = "reins.quota.>"
+	allQuotas       = "reins.quota.>"
 	ControlsSubject = "reins.control"
 )
 

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// WindDown is how long a worker has to end a halted run, beyond its wrap-up
+	// windDown is how long a worker has to end a halted run, beyond its wrap-up
 	// allowance, before the run is ended for it.
-	WindDown = 15 * time.Second
+	windDown = 15 * time.Second
 	// MaxCrashes is how many workers a run may lose, with no result in between, before it is parked.
 	MaxCrashes = 3
 )
@@ -60,7 +60,7 @@ func (t *Tree) Chores(now time.Time) []schemas.Event {
 			events = append(events, e)
 		}
 	}
-	for _, l := range t.IdleLeases(now) {
+	for _, l := range t.idleLeases(now) {
 		events = append(events, &schemas.LeaseReturned{Lease: l.ID})
 	}
 	return events
@@ -68,12 +68,12 @@ func (t *Tree) Chores(now time.Time) []schemas.Event {
 
 func (r *Run) chore(now time.Time) schemas.Event {
 	for s := range r.inFlight {
-		if a := s.Last(); s.Role == schemas.RoleJudge && now.After(a.Deadline().Add(WindDown)) {
+		if a := s.Last(); s.Role == schemas.RoleJudge && now.After(a.Deadline().Add(windDown)) {
 			lost := &schemas.Failure{Kind: schemas.FailureTimeout, Message: "the judge's result was lost"}
 			return &schemas.StepResult{On: r.On(), Step: s.Step, Error: lost, Usage: a.Intent.Hold, Estimated: true}
 		}
 	}
-	grace := WindDown
+	grace := windDown
 	if r.WrapUp != nil {
 		grace += r.WrapUp.Time
 	}

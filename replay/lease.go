@@ -116,8 +116,8 @@ func (t *Tree) openLeases(match func(*Lease) bool) (open []*Lease) {
 	return open
 }
 
-// IdleLeases returns the open leases that no step will draw on soon.
-func (t *Tree) IdleLeases(now time.Time) []*Lease {
+// idleLeases returns the open leases that no step will draw on soon.
+func (t *Tree) idleLeases(now time.Time) []*Lease {
 	return t.openLeases(func(l *Lease) bool {
 		return l.Idle() && (l != t.Lease || t.workers == 0 || !now.Before(l.Until))
 	})

@@ -18,8 +18,8 @@ const plainMember, observingMember = "g", "o"
 
 const (
 	beatEvery = 500 * time.Millisecond
-	// MemberTimeout is how long after its last heartbeat a consumer's share passes to the others.
-	MemberTimeout = 2500 * time.Millisecond
+	// memberTimeout is how long after its last heartbeat a consumer's share passes to the others.
+	memberTimeout = 2500 * time.Millisecond
 )
 
 // group divides the partitions among the live consumers. Members may disagree
@@ -91,7 +91,7 @@ func (g *group) observed() []int {
 func (g *group) won(prefix string) (mine []int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.DeleteFunc(g.heard, func(_ string, at time.Time) bool { return time.Since(at) > MemberTimeout })
+	maps.DeleteFunc(g.heard, func(_ string, at time.Time) bool { return time.Since(at) > memberTimeout })
 	for p := range journal.Partitions {
 		rank := func(id string) uint64 { return xxhash.Sum64String(id + "." + strconv.Itoa(p)) }
 		highest := true

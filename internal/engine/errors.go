@@ -15,7 +15,7 @@ import (
 // Conditions that callers can test for with errors.Is.
 var (
 	ErrTakenOver  = errors.New("another worker has taken the run over")
-	ErrHandedOver = errors.New("the worker is shutting down, and has handed the run over")
+	errHandedOver = errors.New("the worker is shutting down, and has handed the run over")
 	ErrRemoved    = errors.New("the run has been pruned or erased, and its id cannot run again")
 
 	errNoRun   = errors.New("the context is not that of a run: use the one that Run passes to the agent")

@@ -49,11 +49,11 @@ type StepReport struct {
 const reportedResults, maxReportedResult = 20, 64 << 10
 
 func (s *session) outcome(output []byte) (Outcome, error) {
-	return OutcomeOf(s.engine.Store.Context(), s.tree, s.key.Path, output)
+	return outcomeOf(s.engine.Store.Context(), s.tree, s.key.Path, output)
 }
 
-// OutcomeOf reports on a run. output saves a read, if the caller has just stored it.
-func OutcomeOf(ctx context.Context, w *journal.TreeWriter, path string, output []byte) (Outcome, error) {
+// outcomeOf reports on a run. output saves a read, if the caller has just stored it.
+func outcomeOf(ctx context.Context, w *journal.TreeWriter, path string, output []byte) (Outcome, error) {
 	var d outcomeDraft
 	found := false
 	err := w.View(func(t *replay.Tree) {

@@ -64,7 +64,7 @@ func (rm *Remote) Fetch(ctx context.Context, p schemas.Payload) ([]byte, error) 
 
 // Outcome reports how the run stands.
 func (rm *Remote) Outcome(ctx context.Context) (Outcome, error) {
-	return OutcomeOf(ctx, rm.guest.tree, rm.key.Path, nil)
+	return outcomeOf(ctx, rm.guest.tree, rm.key.Path, nil)
 }
 
 // do gives one operation a session of its own, at a key. If that parks, so does the run.

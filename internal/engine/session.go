@@ -179,7 +179,7 @@ func (s *session) stopError() error {
 	err := context.Cause(s.ctx)
 	select {
 	case <-s.drain:
-		err = ErrHandedOver
+		err = errHandedOver
 	default:
 	}
 	if err != nil {

@@ -59,7 +59,7 @@ const (
 	MaxID         = 512
 	MaxName       = 256
 	MaxGoal       = 32 << 10
-	MaxLabels     = 32
+	maxLabels     = 32
 	MaxLabelValue = 1024
 	maxMessage    = 2 << 10
 )
@@ -97,8 +97,8 @@ func (spec *Spec) validate() error {
 	if err := CheckSize(spec.Input); err != nil {
 		errs = append(errs, fmt.Errorf("the input: %w", err))
 	}
-	if len(spec.Labels) > MaxLabels {
-		errs = append(errs, fmt.Errorf("there are %d labels, and the limit is %d", len(spec.Labels), MaxLabels))
+	if len(spec.Labels) > maxLabels {
+		errs = append(errs, fmt.Errorf("there are %d labels, and the limit is %d", len(spec.Labels), maxLabels))
 	}
 	for key, value := range spec.Labels {
 		errs = append(errs, CheckText("a label's key", key, MaxName, true), CheckText("a label's value", value, MaxLabelValue, false))

@@ -46,7 +46,7 @@ func (s *session) work(ctx context.Context, agent Func) (Outcome, error) {
 	case s.dry:
 		return s.concludeDry(got)
 	case interrupted == nil && cutShort && s.draining():
-		interrupted = ErrHandedOver
+		interrupted = errHandedOver
 	}
 	return s.conclude(got, interrupted)
 }

@@ -79,7 +79,7 @@ func (e *Engine) Work(ctx context.Context, agents []Registration, o WorkOptions)
 	w.mu.Lock()
 	w.stopped = true
 	w.mu.Unlock()
-	defer time.AfterFunc(o.Drain, func() { interrupt(ErrHandedOver) }).Stop()
+	defer time.AfterFunc(o.Drain, func() { interrupt(errHandedOver) }).Stop()
 	w.runs.Wait()
 	return errors.Join(err, context.Cause(e.ctx))
 }
@@ -99,7 +99,7 @@ func (w *worker) offer(run journal.RunKey, agent Registration) {
 		if woken {
 			w.engine.Store.Offer(run, agent.Name, agent.Version)
 		}
-		if err != nil && !errors.Is(err, ErrHandedOver) && !errors.Is(err, journal.ErrClosed) {
+		if err != nil && !errors.Is(err, errHandedOver) && !errors.Is(err, journal.ErrClosed) {
 			w.engine.Store.Logger.Warn("The worker has let go of a run.", "tree", run.Tree, "path", run.Path, "error", err)
 		}
 	})
@@ -166,7 +166,7 @@ func (e *Engine) Wait(ctx context.Context, key journal.RunKey) (out Outcome, err
 			if err := w.Await(ctx, func(t *replay.Tree) bool { return atRest(t.Run(key.Path)) }); err != nil {
 				return err
 			}
-			if out, err = OutcomeOf(ctx, w, key.Path, nil); err != nil {
+			if out, err = outcomeOf(ctx, w, key.Path, nil); err != nil {
 				return err
 			}
 		}
