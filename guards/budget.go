@@ -137,9 +137,13 @@ func (b Budget) Admit(d Draw) Verdict {
 func (b Budget) Overrun() Verdict {
 	var verdict Verdict
 	var worst float64
-	for _, m := range b.Meters() {
-		passed := m.Spent > m.Limit || (m.Reason == schemas.BudgetTime && m.room() <= 0)
-		if share := float64(m.Spent+m.Kept) / float64(m.Limit); m.binds() && passed && share > worst {
+	meters := b.Meters()
+	for i := range meters {
+		m := &meters[i]
+		if passed := m.Spent > m.Limit || (m.room() <= 0 && m.Reason == schemas.BudgetTime); !passed || !m.binds() {
+			continue
+		}
+		if share := float64(m.Spent+m.Kept) / float64(m.Limit); share > worst {
 			worst, verdict = share, m.halt("The run used %s", m.Usage())
 		}
 	}

@@ -130,9 +130,11 @@ func (a *appender) run() {
 		a.mu.Unlock()
 		// The server takes a while to open a batch, so the first commits go ahead.
 		commits, open := a.gather(nil, minBatch), a.store.newBatch()
-		if len(commits) >= minBatch {
+		for coming := len(commits) >= minBatch; coming && len(commits) < expected; {
 			stage(open, commits)
-			commits = a.gather(commits, expected)
+			next := min(len(commits)+max(expected/3, minBatch), expected)
+			commits = a.gather(commits, next)
+			coming = len(commits) >= next
 		}
 		a.send(open, commits)
 		if released = len(commits); released < minBatch && a.stop() {

@@ -30,7 +30,7 @@ const (
 	// ownPatience is how long after one commit the next may take. Then it is
 	// another's, or there is none, and either way the server is asked.
 	ownPatience = 100 * time.Millisecond
-	ownPause    = 5 * time.Millisecond
+	ownPause    = 25 * time.Millisecond
 )
 
 func (r *recent) start() {
